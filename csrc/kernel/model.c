@@ -1,0 +1,56 @@
+#include "kernel/model.h"
+
+#include <math.h>
+
+/* gamma |z - centre|^2 is about 1 with gamma="scale", so only outliers and narrow kernels pass. */
+static const double FAR = 16;
+/* Products of two such numbers, or of their inverses, stay well inside float32's range. */
+static const double FLOAT32_RANGE = 1e12;
+
+double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision)
+{
+    if (points->kind == SVM_TABLE) return 2;
+    if (points->kind == SVM_FUNCTION) return 50;
+    /* A narrow sparse panel stays in the L1 cache; a wide one does not. */
+    double per_feature = points->kind == SVM_DENSE           ? 1 / 32.0
+                         : points->matrix.n_features <= 512 ? 1 / 20.0
+                                                            : 1 / 10.0;
+    double cycles = points->depth * per_feature + (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
+    return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
+}
+
+double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row)
+{
+    if (!svm_has_features(points)) return sqrt(fabs(points->diagonal[row]));
+    if (kernel->transform == SVM_RBF) return 1;
+    double length = sqrt(points->norm[row]) + points->centre_length;
+    if (kernel->transform == SVM_LINEAR) return length;
+    double base = sqrt(kernel->gamma * length * length + fabs(kernel->coef0));
+    return kernel->transform == SVM_SIGMOID ? base : pow(base, kernel->degree);
+}
+
+double svm_noise(const svm_points *points, const svm_kernel *kernel, int32_t column)
+{
+    if (!svm_has_features(points)) return 1;
+    /* Each of `depth` additions rounds a partial sum, by less than 0.6 roundoffs rms. */
+    double in_metric = 0.6 * sqrt(points->depth);
+    if (kernel->transform == SVM_POLYNOMIAL) return 1 + in_metric * kernel->degree;
+    if (kernel->transform != SVM_RBF) return 1 + in_metric;
+    /* Rounding a far point's coordinates moves it by a roundoff times its distance. */
+    double distance = kernel->gamma * points->norm[column];
+    return 1 + in_metric * fmin(distance, FAR) + sqrt(distance);
+}
+
+double svm_far_term(const svm_kernel *kernel)
+{
+    return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -FAR / (2 * kernel->gamma) : -INFINITY;
+}
+
+static bool in_range(double x) { return x < FLOAT32_RANGE && x > 1 / FLOAT32_RANGE; }
+
+bool svm_fits_float32(const svm_points *points, const svm_kernel *kernel, double magnitude)
+{
+    return svm_has_features(points) && in_range(magnitude * magnitude) &&
+           in_range(sqrt(points->largest_norm) + points->centre_length) &&
+           (kernel->transform == SVM_LINEAR || in_range(sqrt(kernel->gamma)));
+}

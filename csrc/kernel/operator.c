@@ -1,0 +1,79 @@
+#include "kernel/operator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/pool.h"
+
+static void store_tile(const void *context, const svm_tile *tile)
+{
+    void *const *destinations = (void *const *)context + tile->first_column;
+    size_t size = svm_size_of(tile->precision), bytes = tile->lanes * size;
+    for (int32_t c = 0; c < tile->count; c++) {
+        char *to = (char *)destinations[c] + tile->first_row * size;
+        const char *from = tile->values + c * SVM_PANEL_BYTES;
+        if (bytes == SVM_PANEL_BYTES) memcpy(to, from, SVM_PANEL_BYTES); /* inlined */
+        else memcpy(to, from, bytes);
+    }
+}
+
+svm_reduction svm_storing(void *const *destinations)
+{
+    return (svm_reduction){.consume = store_tile, .context = destinations, .cycles = 0.25};
+}
+
+static void add_tile(const void *context, const svm_tile *tile)
+{
+    const svm_product *product = context;
+    int64_t n_outputs = product->weights.n_outputs, width = svm_panel_lanes(tile->precision);
+    double *sums = tile->scratch;
+    if (tile->first) memset(sums, 0, n_outputs * width * sizeof *sums);
+    tile->kernels->reduce(tile->values, tile->count, tile->lanes, &product->weights,
+                          tile->first_column, tile->n_columns, sums);
+    if (!tile->last) return;
+    double *out = product->out + tile->first_row * n_outputs;
+    for (int32_t lane = 0; lane < tile->lanes; lane++)
+        for (int64_t k = 0; k < n_outputs; k++) out[lane * n_outputs + k] += sums[k * width + lane];
+}
+
+svm_reduction svm_adding(const svm_product *product)
+{
+    size_t n_outputs = product->weights.n_outputs;
+    return (svm_reduction){.consume = add_tile,
+                           .context = product,
+                           .scratch_bytes = n_outputs * svm_padded(1) * sizeof(double),
+                           .cycles = product->weights.outputs ? 0.5 : (double)n_outputs / 32};
+}
+
+static void sweep_once(svm_run *run, const svm_piece *piece, svm_reduction reduction)
+{
+    svm_pack slab = {0};
+    svm_sweep_piece(run, piece, &slab, &reduction);
+    svm_arena_free(&slab.arena);
+}
+
+svm_status svm_block(const svm_piece *piece, const svm_monitor *monitor, void *out)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    size_t column_bytes = piece->n_rows * svm_size_of(piece->columns->precision);
+    void **destinations = svm_allocate(&run, piece->columns->count, sizeof *destinations);
+    if (destinations) {
+        for (int32_t j = 0; j < piece->columns->count; j++)
+            destinations[j] = (char *)out + j * column_bytes;
+        sweep_once(&run, piece, svm_storing(destinations));
+    }
+    free(destinations);
+    return svm_run_end(&run);
+}
+
+svm_status svm_apply(const svm_piece *piece, const svm_weights *weights, const svm_monitor *monitor,
+                     double *out)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
+    svm_product product = {*weights, out};
+    sweep_once(&run, piece, svm_adding(&product));
+    return svm_run_end(&run);
+}

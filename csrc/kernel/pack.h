@@ -1,0 +1,41 @@
+/* Packs: chosen points, centred and laid out in one precision for the micro-kernels.
+ *
+ * Dense rows lie in panels and dense columns row-major. Sparse points are CSR in either role.
+ * Tables and functions need only the index.
+ */
+#ifndef SVM_PACK_H
+#define SVM_PACK_H
+
+#include "kernel/points.h"
+#include "simd/tile.h"
+
+typedef enum { SVM_AS_ROWS, SVM_AS_COLUMNS } svm_role;
+
+struct svm_pack {
+    const svm_points *points;
+    svm_precision precision;
+    int32_t count;
+    int32_t *index;
+    char *values, *terms;
+    int32_t *features;
+    int64_t *start;
+    svm_arena arena;
+};
+
+/* Fill a zeroed or used pack; release it by freeing its arena. */
+bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const int32_t *index,
+                   int32_t count, svm_precision precision, svm_role role);
+
+static inline int32_t svm_panel_lanes(svm_precision precision)
+{
+    return (int32_t)(SVM_PANEL_BYTES / svm_size_of(precision));
+}
+
+/* `count` rounded up to whole panels of either precision. */
+static inline int64_t svm_padded(int64_t count)
+{
+    int64_t lanes = svm_panel_lanes(SVM_FLOAT32);
+    return (count + lanes - 1) / lanes * lanes;
+}
+
+#endif

@@ -1,0 +1,46 @@
+/* Points: what the operator knows of a data set before any rows are chosen. */
+#ifndef SVM_POINTS_H
+#define SVM_POINTS_H
+
+#include "runtime/memory.h"
+
+typedef enum { SVM_DENSE, SVM_SPARSE, SVM_TABLE, SVM_FUNCTION } svm_kind;
+
+struct svm_points {
+    svm_kind kind;
+    int32_t count;
+
+    /* Dense: the caller's matrix. Sparse: our own float64 CSR copy of x - centre. */
+    svm_matrix matrix;
+    const double *centre;
+    svm_metric metric;
+    double *term, *norm; /* the metric's term(x), and |x - centre|^2 */
+    uint64_t *hash;      /* equal for equal points */
+    double largest_norm, centre_length;
+    double depth; /* the mean number of stored features */
+
+    svm_table table;
+    svm_function function;
+    const double *diagonal;
+
+    svm_arena per_point, entries;
+};
+
+static inline bool svm_has_features(const svm_points *points)
+{
+    return points->kind == SVM_DENSE || points->kind == SVM_SPARSE;
+}
+
+/* x - centre for one point, as `count` values; `features` is NULL if they are all of them. */
+typedef struct {
+    const double *values;
+    const int32_t *features;
+    int64_t count;
+} svm_vector;
+
+/* `scratch` has room for every feature; only dense points need it. */
+svm_vector svm_point(const svm_points *points, int32_t row, double *scratch);
+
+bool svm_points_equal(const svm_points *points, int32_t a, int32_t b);
+
+#endif

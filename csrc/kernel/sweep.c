@@ -1,0 +1,182 @@
+#include "kernel/sweep.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/model.h"
+#include "kernel/sparse_panel.h"
+#include "runtime/pool.h"
+
+/* Enough work to hide the cost of claiming it. */
+static const double CHUNK_CYCLES = 2e4;
+/* Within a chunk, look for Ctrl-C about this often. */
+static const double CHECK_CYCLES = 2e7;
+/* A slab of packed rows stays in the last-level cache and still feeds many threads. */
+enum { SLAB_BYTES = 4 << 20, LEAST_SLAB_ROWS = 2048 };
+/* Kernel values asked of a function in one call. */
+enum { FUNCTION_ENTRIES = 1 << 20 };
+
+typedef struct {
+    svm_run *run;
+    const svm_kernel *kernel;
+    const svm_pack *rows, *columns;
+    const svm_reduction *reduction;
+    int64_t first_row;
+    int32_t begin, end; /* the columns to sweep */
+    int32_t rows_per_chunk, tiles_per_check;
+    const double *evaluated; /* a function's values for those columns */
+} sweep;
+
+static void gather_tile(const sweep *task, int32_t first, const svm_tile *tile, char *values)
+{
+    const svm_table *table = &task->rows->points->table;
+    const int32_t *rows = task->rows->index + first;
+    for (int32_t c = 0; c < tile->count; c++) {
+        char *line = values + c * SVM_PANEL_BYTES;
+        int64_t column = tile->first_column + c;
+        if (tile->lanes < svm_panel_lanes(tile->precision)) memset(line, 0, SVM_PANEL_BYTES);
+        if (task->evaluated) {
+            const double *from = task->evaluated + (column - task->begin) * task->rows->count + first;
+            for (int32_t i = 0; i < tile->lanes; i++) svm_write(line, tile->precision, i, from[i]);
+            continue;
+        }
+        int64_t offset = task->columns->index[column] * table->column_stride;
+        for (int32_t i = 0; i < tile->lanes; i++)
+            svm_write(line, tile->precision, i,
+                      svm_read(table->values, table->precision, offset + rows[i] * table->row_stride));
+    }
+}
+
+static void measure_tile(const sweep *task, int32_t first, const svm_sparse_panel *sparse,
+                         const svm_tile *tile, char *values)
+{
+    const svm_pack *rows = task->rows, *columns = task->columns;
+    size_t size = svm_size_of(tile->precision);
+    int32_t depth = rows->points->matrix.n_features;
+    svm_panel panel = {.terms = rows->terms + size * first, .depth = depth, .lanes = tile->lanes};
+    svm_columns these = {.terms = columns->terms + size * tile->first_column, .count = tile->count};
+    double far = svm_far_term(task->kernel);
+    if (rows->points->kind == SVM_DENSE) {
+        panel.lines = rows->values + size * first * depth;
+        these.values = columns->values + size * tile->first_column * depth;
+        tile->kernels->dense_metric(&panel, &these, far, values);
+        return;
+    }
+    panel.lines = sparse->lines;
+    these.values = columns->values;
+    these.features = columns->features;
+    these.start = columns->start + tile->first_column;
+    tile->kernels->sparse_metric(&panel, sparse->line_of, &these, values);
+    if (-columns->points->largest_norm / 2 >= far) return;
+    for (int32_t c = 0; c < tile->count; c++)
+        if (svm_read(these.terms, tile->precision, c) < far)
+            svm_sparse_distances(rows, first, tile->lanes, columns, tile->first_column + c,
+                                 task->kernel->gamma, values + c * SVM_PANEL_BYTES);
+}
+
+static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *sparse, void *scratch)
+{
+    _Alignas(64) char values[SVM_TILE_COLUMNS * SVM_PANEL_BYTES];
+    const svm_pack *rows = task->rows;
+    svm_tile tile = {.kernels = SVM_PICK(svm_tile, rows->precision),
+                     .precision = rows->precision,
+                     .values = values,
+                     .first_row = task->first_row + first,
+                     .lanes = (int32_t)svm_min(svm_panel_lanes(rows->precision), rows->count - first),
+                     .n_columns = task->columns->count,
+                     .scratch = scratch};
+    if (rows->points->kind == SVM_SPARSE && !svm_sparse_panel_load(task->run, sparse, rows, first))
+        return;
+    int32_t until_check = task->tiles_per_check;
+    for (int32_t column = task->begin; column < task->end; column += tile.count) {
+        tile.first_column = column;
+        tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, task->end - column);
+        tile.first = column == task->begin;
+        tile.last = column + tile.count == task->end;
+        if (svm_has_features(rows->points)) measure_tile(task, first, sparse, &tile, values);
+        else gather_tile(task, first, &tile, values);
+        tile.kernels->transform(task->kernel, tile.count, tile.lanes, values);
+        task->reduction->consume(task->reduction->context, &tile);
+        if (--until_check > 0) continue;
+        if (svm_run_stopped(task->run)) return;
+        until_check = task->tiles_per_check;
+    }
+}
+
+static void sweep_chunks(void *context, svm_job *job)
+{
+    const sweep *task = context;
+    svm_sparse_panel sparse = {0};
+    void *scratch = svm_allocate(task->run, task->reduction->scratch_bytes, 1);
+    int32_t lanes = svm_panel_lanes(task->rows->precision);
+    unsigned mode = svm_flush_subnormals();
+    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
+        int64_t end = svm_min((chunk + 1) * task->rows_per_chunk, task->rows->count);
+        for (int64_t first = chunk * task->rows_per_chunk; first < end; first += lanes)
+            sweep_panel(task, (int32_t)first, &sparse, scratch);
+    }
+    svm_restore_subnormals(mode);
+    svm_sparse_panel_free(&sparse);
+    free(scratch);
+}
+
+static bool run_sweep(sweep *task)
+{
+    const svm_pack *rows = task->rows;
+    int32_t lanes = svm_panel_lanes(rows->precision);
+    double entry = svm_entry_cycles(task->columns->points, task->kernel, rows->precision);
+    entry += task->reduction->cycles;
+    double panel = entry * lanes * (task->end - task->begin + 1);
+    task->rows_per_chunk = lanes * (1 + (int32_t)(CHUNK_CYCLES / panel));
+    task->tiles_per_check = 1 + (int32_t)(CHECK_CYCLES / (entry * lanes * SVM_TILE_COLUMNS));
+    return svm_parallel(task->run, svm_chunks(rows->count, task->rows_per_chunk),
+                        panel * rows->count / lanes, sweep_chunks, task);
+}
+
+static bool sweep_function(sweep *task)
+{
+    const svm_pack *rows = task->rows, *columns = task->columns;
+    const svm_function *function = &rows->points->function;
+    int64_t per_call = svm_min(svm_chunks(FUNCTION_ENTRIES, rows->count), columns->count);
+    double *values = svm_allocate(task->run, per_call * rows->count, sizeof *values);
+    task->evaluated = values;
+    for (; task->begin < columns->count && !svm_run_stopped(task->run); task->begin = task->end) {
+        task->end = (int32_t)svm_min(task->begin + per_call, columns->count);
+        if (function->evaluate(function->context, rows->index, rows->count,
+                               columns->index + task->begin, task->end - task->begin, values))
+            run_sweep(task);
+        else svm_run_fail(task->run, SVM_CANCELLED);
+    }
+    free(values);
+    return !svm_run_stopped(task->run);
+}
+
+bool svm_sweep(svm_run *run, const svm_kernel *kernel, const svm_pack *rows, int64_t first_row,
+               const svm_pack *columns, const svm_reduction *reduction)
+{
+    if (rows->count == 0 || columns->count == 0) return true;
+    sweep task = {.run = run,
+                  .kernel = kernel,
+                  .rows = rows,
+                  .columns = columns,
+                  .reduction = reduction,
+                  .first_row = first_row,
+                  .end = columns->count};
+    return rows->points->kind == SVM_FUNCTION ? sweep_function(&task) : run_sweep(&task);
+}
+
+bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
+                     const svm_reduction *reduction)
+{
+    svm_precision precision = piece->columns->precision;
+    double row_bytes = (piece->points->depth + 8) * (double)svm_size_of(precision);
+    int64_t per_slab = svm_padded(svm_max(LEAST_SLAB_ROWS, (int64_t)(SLAB_BYTES / row_bytes)));
+    for (int64_t first = 0; first < piece->n_rows; first += per_slab) {
+        int32_t count = (int32_t)svm_min(per_slab, piece->n_rows - first);
+        if (!svm_pack_fill(run, slab, piece->points, piece->rows + first, count, precision,
+                           SVM_AS_ROWS) ||
+            !svm_sweep(run, &piece->kernel, slab, first, piece->columns, reduction))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,39 @@
+/* The sweep: the one loop over the tiles of K, for every kind of points and every use.
+ *
+ * Threads take panels of rows. A panel meets the columns in their order, so no result depends on
+ * the number of threads.
+ */
+#ifndef SVM_SWEEP_H
+#define SVM_SWEEP_H
+
+#include "kernel/pack.h"
+
+typedef struct {
+    const svm_tile_kernels *kernels;
+    svm_precision precision;
+    const char *values;   /* a line of SVM_PANEL_BYTES for each column */
+    int64_t first_row;    /* among all the rows of the piece */
+    int32_t first_column; /* likewise */
+    int32_t lanes, count; /* the rows and columns of this tile */
+    int32_t n_columns;    /* of the whole piece */
+    void *scratch;        /* the reduction's own, kept from a panel's first tile to its last */
+    bool first, last;
+} svm_tile;
+
+/* What becomes of the tiles. A panel's tiles may come in several runs from first to last. */
+typedef struct {
+    void (*consume)(const void *context, const svm_tile *tile);
+    const void *context;
+    size_t scratch_bytes;
+    double cycles; /* for each entry */
+} svm_reduction;
+
+/* Both packs have the same precision. Their first row is row `first_row` of the piece. */
+bool svm_sweep(svm_run *run, const svm_kernel *kernel, const svm_pack *rows, int64_t first_row,
+               const svm_pack *columns, const svm_reduction *reduction);
+
+/* The same for rows that are not packed yet: a slab of them at a time goes through `slab`. */
+bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
+                     const svm_reduction *reduction);
+
+#endif

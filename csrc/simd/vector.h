@@ -1,0 +1,167 @@
+/* The vector type of this build, and the few operations that C's operators do not cover.
+ *
+ * Everything in this folder is compiled once for each instruction set and precision; only this
+ * file knows which. SVM_BITS is 32 or 64, and SVM_BUILD is the suffix of exported names.
+ */
+#ifndef SVM_VECTOR_H
+#define SVM_VECTOR_H
+
+#include <float.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SVM_JOIN_(a, b) a##_##b
+#define SVM_JOIN(a, b) SVM_JOIN_(a, b)
+#define SVM_NAME(name) SVM_JOIN(name, SVM_BUILD)
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#if SVM_BITS == 32
+typedef float real;
+typedef int32_t whole;
+#define REAL_EPSILON FLT_EPSILON
+#define REAL_MIN FLT_MIN
+#define REAL_MAX FLT_MAX
+#define X86_SUFFIX ps
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+#else
+typedef double real;
+typedef int64_t whole;
+#define REAL_EPSILON DBL_EPSILON
+#define REAL_MIN DBL_MIN
+#define REAL_MAX DBL_MAX
+#define X86_SUFFIX pd
+enum { MANTISSA_BITS = 52, EXPONENT_BIAS = 1023 };
+#endif
+
+#if defined(__AVX512F__)
+#define X86_PREFIX _mm512
+enum { VECTOR_BYTES = 64, REGISTERS = 32 };
+#elif defined(__AVX2__)
+#define X86_PREFIX _mm256
+enum { VECTOR_BYTES = 32, REGISTERS = 16 };
+#elif defined(__SSE2__)
+#define X86_PREFIX _mm
+enum { VECTOR_BYTES = 16, REGISTERS = 16 };
+#else
+enum { VECTOR_BYTES = 16, REGISTERS = 32 };
+#endif
+
+#if defined(X86_PREFIX)
+#include <immintrin.h>
+#define X86(operation) SVM_JOIN(SVM_JOIN(X86_PREFIX, operation), X86_SUFFIX)
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON(operation) SVM_JOIN(operation, SVM_JOIN_BITS(SVM_BITS))
+#define SVM_JOIN_BITS_(bits) f##bits
+#define SVM_JOIN_BITS(bits) SVM_JOIN_BITS_(bits)
+#endif
+
+enum { LANES = VECTOR_BYTES / sizeof(real) };
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef whole vec_whole __attribute__((vector_size(VECTOR_BYTES)));
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+
+INLINE vec load(const real *from)
+{
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store(real *to, vec v) { memcpy(to, &v, sizeof v); }
+
+/* sums[lane] += weight * v[lane], in float64. */
+INLINE void add_widened(double *restrict sums, vec v, double weight)
+{
+    typedef double vec_double __attribute__((vector_size(LANES * sizeof(double)), aligned(8)));
+    *(vec_double *)sums += __builtin_convertvector(v, vec_double) * weight;
+}
+
+/* `mask` is the result of a comparison. */
+INLINE vec choose(vec_whole mask, vec if_set, vec if_clear)
+{
+    return (vec)((mask & (vec_whole)if_set) | (~mask & (vec_whole)if_clear));
+}
+
+/* a * b + c */
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+#if defined(X86) && defined(__FMA__)
+    return X86(fmadd)(a, b, c);
+#elif defined(NEON)
+    return NEON(vfmaq)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both return b if b is NaN. */
+INLINE vec larger(vec a, vec b)
+{
+#if defined(X86)
+    return X86(max)(a, b);
+#elif defined(NEON)
+    return NEON(vmaxq)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+INLINE vec smaller(vec a, vec b)
+{
+#if defined(X86)
+    return X86(min)(a, b);
+#elif defined(NEON)
+    return NEON(vminq)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+INLINE real largest_lane(vec v)
+{
+#if defined(__AVX512F__)
+    return X86(reduce_max)(v);
+#else
+    real lanes[LANES];
+    store(lanes, v);
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2)
+        UNROLL for (int i = 0; i < half; i++)
+            lanes[i] = lanes[i] > lanes[i + half] ? lanes[i] : lanes[i + half];
+    return lanes[0];
+#endif
+}
+
+/* Adding this rounds a small number to a whole one, which lands in the low bits. */
+#define ROUNDER ((real)((whole)3 << (MANTISSA_BITS - 1)))
+
+/* Split x, which is at most a little above zero, into a whole part and a fraction in [-1/2, 1/2].
+ * The whole part is in the form that times_power_of_two takes. */
+INLINE vec split_fraction(vec x, vec *whole_part)
+{
+#if defined(__AVX512F__)
+    vec fraction = X86(reduce)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    *whole_part = x - fraction;
+    return fraction;
+#else
+    x = larger(splat(-EXPONENT_BIAS), x); /* there the exponent field, and so the result, is 0 */
+    *whole_part = x + (ROUNDER + EXPONENT_BIAS);
+    return x - (*whole_part - (ROUNDER + EXPONENT_BIAS));
+#endif
+}
+
+INLINE vec times_power_of_two(vec v, vec whole_part)
+{
+#if defined(__AVX512F__)
+    return X86(scalef)(v, whole_part);
+#else
+    return v * (vec)((vec_whole)whole_part << MANTISSA_BITS);
+#endif
+}
+
+#endif

@@ -1,0 +1,37 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from svmcore._native.linear import *  # noqa: F403
+from svmcore._native.neighbors import *  # noqa: F403
+from svmcore._typing import Array, Matrix
+
+_Transform: TypeAlias = tuple[str, float, int, float]
+
+def get_threads() -> int: ...
+def set_threads(count: int) -> None: ...
+def instruction_set() -> str: ...
+def choose_instruction_set(name: str) -> bool: ...
+
+class Points:
+    count: int
+    largest_norm: float
+
+class Columns:
+    count: int
+    dtype: Any
+    def __init__(self, points: Points, index: Array, dtype: DTypeLike) -> None: ...
+
+class Weights:
+    def __init__(self, V: Matrix) -> None: ...
+
+def points_from_matrix(X: Matrix, centre: Array, metric: str, compress: bool) -> Points: ...
+def points_from_table(K: Array, diagonal: Array | None = None) -> Points: ...
+def points_from_function(
+    function: Callable[[Array, Array], Array], count: int, diagonal: Array | None = None
+) -> Points: ...
+def block(transform: _Transform, points: Points, rows: Array, columns: Columns) -> Array: ...
+def apply(
+    transform: _Transform, points: Points, rows: Array, columns: Columns, weights: Weights
+) -> Array: ...

@@ -1,0 +1,109 @@
+"""The kernel operator: pieces of K, and products with K that never store it."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from svmcore._native import core
+from svmcore._typing import Array, Input, Matrix
+from svmcore.kernels.parameters import Kernel
+from svmcore.kernels.sources import Features, Function, Source, Table
+
+
+def _index(chosen: Array | None, count: int) -> Array:
+    if chosen is None:
+        return np.arange(count, dtype=np.int32)
+    return np.ascontiguousarray(chosen, dtype=np.int32)
+
+
+def prepare_weights(V: Matrix) -> core.Weights:
+    """Lay out a dense or sparse matrix once, for many calls of `KernelOperator.apply`."""
+    if sparse.issparse(V):
+        return core.Weights(sparse.csr_array(V, dtype=np.float64))
+    return core.Weights(np.asarray(V, dtype=np.float64))
+
+
+class KernelOperator:
+    """The matrix K(X, X), or K(Z, X) after `against`, of checked data.
+
+    `rows` and `columns` are arrays of row numbers; None means all. `dtype` is the precision of
+    the kernel values; float32 is about twice as fast, with a relative error near 1e-6.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    X : float array or canonical CSR matrix; a square array if precomputed; anything indexable
+        for a kernel function. Dense data is not copied and must not change meanwhile.
+    diagonal : bool
+        Whether to ask a kernel function for its diagonal, which the SMO solver needs.
+    """
+
+    def __init__(self, kernel: Kernel, X: Input, *, diagonal: bool = False) -> None:
+        self.kernel, self.data = kernel, X
+        self.source: Source
+        if callable(kernel.name):
+            self.source = Function(X, kernel.name, diagonal)
+        elif kernel.name == "precomputed":
+            self.source = Table(X)
+        else:
+            self.source = Features(X, "distance" if kernel.name == "rbf" else "product")
+        self.points = self.source.points
+        self._all_columns: dict[DTypeLike, core.Columns] = {}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.points.count, self.source.points.count
+
+    @property
+    def transform(self) -> tuple[str, float, int, float]:
+        """The kernel as the C core takes it."""
+        name, gamma, degree, coef0 = self.kernel
+        return (str(name), gamma, degree, coef0) if self.kernel.is_builtin else ("linear", 1, 1, 0)
+
+    def against(self, Z: Input) -> KernelOperator:
+        """Return K(Z, X), which shares the packed columns."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, points=self.source.rows(Z))
+        return other
+
+    def with_kernel(self, kernel: Kernel) -> KernelOperator:
+        """Return the operator for other kernel parameters, sharing the packing where it can."""
+        if kernel.name != self.kernel.name:
+            return KernelOperator(kernel, self.data)
+        other = copy.copy(self)
+        other.kernel = kernel
+        return other
+
+    def _columns(self, columns: Array | None, dtype: DTypeLike) -> core.Columns:
+        packed = self._all_columns.get(dtype) if columns is None else None
+        if packed is None:
+            packed = core.Columns(self.source.points, _index(columns, self.shape[1]), dtype)
+            if columns is None:
+                self._all_columns[dtype] = packed
+        return packed
+
+    def block(
+        self, rows: Array | None = None, columns: Array | None = None, dtype: DTypeLike = np.float64
+    ) -> Array:
+        """Return a piece of K, in column-major order."""
+        index = _index(rows, self.points.count)
+        return core.block(self.transform, self.points, index, self._columns(columns, dtype))
+
+    def apply(
+        self,
+        V: Matrix | core.Weights,
+        rows: Array | None = None,
+        columns: Array | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        """Return ``K[rows][:, columns] @ V`` in float64, for a vector or a dense or sparse V."""
+        if isinstance(V, np.ndarray) and V.ndim == 1:
+            return self.apply(V[:, None], rows, columns, dtype)[:, 0]
+        weights = V if isinstance(V, core.Weights) else prepare_weights(V)
+        index = _index(rows, self.points.count)
+        packed = self._columns(columns, dtype)
+        return core.apply(self.transform, self.points, index, packed, weights)

@@ -1,0 +1,153 @@
+"""Where kernel values come from: features, a precomputed table or a Python function.
+
+A source holds the points that are the columns of K, and turns new data into rows to go with them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
+
+from svmcore._native import core
+from svmcore._typing import Array, Input, Matrix
+
+_SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
+_SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
+_DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
+
+
+class Source(Protocol):
+    points: core.Points
+
+    def rows(self, X: Input) -> core.Points:
+        """Return the points of other data, to stand as rows against these columns."""
+
+
+def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
+    """A stored entry costs about three dense ones, and the sparse loop has an overhead."""
+    return 3 * stored_per_row + 8 < n_features
+
+
+def _median_centre(X: Matrix) -> tuple[Array, float, float]:
+    """Return each feature's median in a sample, and the non-zeros per row with and without it.
+
+    A median ignores outliers, and leaves one-hot columns mostly zero even when standardised.
+    """
+    sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
+    n_rows, common, rare = sample.shape[0], slice(None), 0
+    if sparse.issparse(sample):
+        features, counts = np.unique(sample.indices, return_counts=True)
+        common, rare = features[2 * counts >= n_rows], counts[2 * counts < n_rows].sum()
+        sample = sample[:, common].toarray()
+    centre = np.zeros(X.shape[1])
+    centre[common] = np.sort(sample, axis=0)[n_rows // 2]
+    centred = np.count_nonzero(sample != centre[common])
+    return centre, (rare + centred) / n_rows, (rare + np.count_nonzero(sample)) / n_rows
+
+
+class Features:
+    """Rows of numbers, stored dense or compressed, whichever the operator is faster on."""
+
+    def __init__(self, X: Matrix, metric: str) -> None:
+        self.metric = metric
+        self._used: Array | None = None
+        small = X.shape[0] * X.shape[1] <= _SMALL_ENTRIES
+        if sparse.issparse(X) and small:
+            X = X.toarray()
+        elif sparse.issparse(X) and X.shape[1] > X.nnz:
+            self._used = np.unique(X.indices)
+            X = self._narrowed(X)
+        self.centre, centred, plain = (
+            _median_centre(X) if X.shape[0] else (np.zeros(X.shape[1]), 0, 0)
+        )
+        # Products lose digits to a centre, so they take one only for the zeros that it makes.
+        if metric == "product" and (small or 2 * centred > min(plain, X.shape[1] / 2)):
+            self.centre, centred = np.zeros(X.shape[1]), plain
+        self.compressed = not small and _sparse_pays(centred, X.shape[1])
+        self.points = self._points(X)
+
+    def _narrowed(self, X: Matrix) -> Matrix:
+        """Drop the features that no column uses, but for their length, kept as one more feature."""
+        assert self._used is not None
+        X = sparse.coo_array(X)
+        n_rows, n_used = X.shape[0], len(self._used)
+        place = np.searchsorted(self._used, X.col)
+        known = np.append(self._used, -1)[place] == X.col
+        rest = np.sqrt(np.bincount(X.row[~known], X.data[~known].astype(float) ** 2, n_rows))
+        rows = np.concatenate([X.row[known], np.arange(n_rows)])
+        columns = np.concatenate([place[known], np.full(n_rows, n_used)])
+        values = np.concatenate([X.data[known], rest])
+        return sparse.csr_array((values, (rows, columns)), shape=(n_rows, n_used + 1))
+
+    def _points(self, X: Matrix) -> core.Points:
+        if not self.compressed and not isinstance(X, np.ndarray):
+            X = X.toarray()
+        return core.points_from_matrix(X, self.centre, self.metric, self.compressed)
+
+    def rows(self, X: Matrix) -> core.Points:
+        return self._points(X if self._used is None else self._narrowed(X))
+
+
+class Table:
+    """A precomputed square matrix, read where it lies."""
+
+    def __init__(self, K: Array) -> None:
+        # K is symmetric, so walk each column along whichever axis is contiguous.
+        along_rows = abs(K.strides[1]) < abs(K.strides[0])
+        diagonal = np.array(K.diagonal(), dtype=np.float64)
+        self.points = core.points_from_table(K.T if along_rows else K, diagonal)
+
+    def rows(self, X: Array) -> core.Points:
+        return core.points_from_table(X)
+
+
+def call_kernel(function: Callable[[Any, Any], Any], A: Input, B: Input) -> Array:
+    """Return ``function(A, B)`` as a checked float64 array."""
+    K = function(A, B)
+    K = np.asarray(K.toarray() if sparse.issparse(K) else K, dtype=np.float64)
+    expected = (_num_samples(A), _num_samples(B))
+    if K.shape != expected:
+        raise ValueError(
+            f"The kernel function returned shape {K.shape} for {expected[0]} and {expected[1]} "
+            f"rows. kernel(A, B) must return one value for each pair of rows: shape {expected}."
+        )
+    if not np.isfinite(K).all():
+        raise ValueError(
+            "The kernel function returned NaN or infinity. Scale the data or change the kernel."
+        )
+    return K
+
+
+def take_rows(X: Input, index: Array) -> Input:
+    """Return the chosen rows of an array, sparse matrix, DataFrame or list."""
+    return X[index] if isinstance(X, np.ndarray) else _safe_indexing(X, index)
+
+
+class Function:
+    """A Python function, called on blocks of any indexable data."""
+
+    def __init__(self, X: Input, function: Callable[[Any, Any], Any], diagonal: bool) -> None:
+        self._X, self._function = X, function
+        self.points = self._points(X, self._diagonal() if diagonal else None)
+
+    def _diagonal(self) -> Array:
+        index = np.arange(_num_samples(self._X))
+        parts = np.split(index, index[_DIAGONAL_ROWS::_DIAGONAL_ROWS])
+        blocks = (take_rows(self._X, part) for part in parts)
+        return np.concatenate([call_kernel(self._function, A, A).diagonal().copy() for A in blocks])
+
+    def _points(self, X: Input, diagonal: Array | None = None) -> core.Points:
+        function, columns_from = self._function, self._X
+
+        def evaluate(rows: Array, columns: Array) -> Array:
+            return call_kernel(function, take_rows(X, rows), take_rows(columns_from, columns))
+
+        return core.points_from_function(evaluate, _num_samples(X), diagonal)
+
+    def rows(self, X: Input) -> core.Points:
+        return self._points(X)

@@ -1,0 +1,3 @@
+"""Linear support vector machines."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Kernel methods other than support vector machines."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Optimisation methods. They take and return arrays, and know nothing of estimators."""

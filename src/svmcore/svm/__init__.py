@@ -1,0 +1,1 @@
+"""The support vector machines: validate, state the problem, solve, store attributes."""
