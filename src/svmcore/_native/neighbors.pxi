@@ -1,1 +1,40 @@
 # Bindings to csrc/neighbors.
+
+cdef extern from "neighbors/neighbors.h" nogil:
+    svm_status svm_nearest(const svm_piece *, int32_t, const svm_monitor *, double *, int32_t *)
+    svm_status svm_shifted_sums(const svm_piece *, double, const svm_weights *,
+                                const svm_monitor *, double *)
+
+
+cdef svm_piece distance_piece(Points points, const int32_t[::1] rows, Columns columns) except *:
+    require("distance" in points.space, "Neighbours need points with the distance metric.")
+    require(columns.dtype == np.float64 and columns.count > 0, "Neighbours need float64 columns.")
+    return as_piece(("linear", 1, 1, 0), points, rows, columns)
+
+
+def nearest(Points points not None, const int32_t[::1] rows, Columns columns not None, int32_t k):
+    cdef svm_piece piece = distance_piece(points, rows, columns)
+    cdef Monitor monitor = Monitor()
+    cdef svm_status status
+    require(1 <= k <= columns.count, "k must lie between 1 and the number of columns.")
+    result = np.empty((piece.n_rows, k)), np.empty((piece.n_rows, k), dtype=np.int32)
+    cdef double[:, ::1] squared = result[0]
+    cdef int32_t[:, ::1] chosen = result[1]
+    with nogil:
+        status = svm_nearest(&piece, k, &monitor.c, &squared[0, 0], &chosen[0, 0])
+    monitor.check(status)
+    return result
+
+
+def shifted_sums(Points points not None, const int32_t[::1] rows, Columns columns not None,
+                 double gamma, Weights weights not None):
+    cdef svm_piece piece = distance_piece(points, rows, columns)
+    cdef Monitor monitor = Monitor()
+    cdef svm_status status
+    require(weights.count == columns.count, "V needs one row for each column of K.")
+    result = np.empty((piece.n_rows, weights.c.n_outputs))
+    cdef double[:, ::1] out = result
+    with nogil:
+        status = svm_shifted_sums(&piece, gamma, &weights.c, &monitor.c, &out[0, 0])
+    monitor.check(status)
+    return result

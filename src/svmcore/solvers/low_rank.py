@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from svmcore._threads import combinations, sleeping_threads
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
 
@@ -48,9 +49,10 @@ def _independent(block: Array, limit: int) -> tuple[Array, Array]:
     floor = _LEAST_PIVOT * max(block.diagonal().max(), 0.0)
     triangle, order, rank, _ = lapack.dpstrf(block, tol=floor, lower=1)
     rank = min(rank, limit)
-    return order[:rank] - 1, np.linalg.inv(np.tril(triangle[:rank, :rank]))
+    return order[:rank] - 1, np.tril(lapack.dtrtri(triangle[:rank, :rank], lower=1)[0])
 
 
+@sleeping_threads()
 def pivoted_cholesky(
     operator: KernelOperator,
     max_rank: int,
@@ -98,8 +100,8 @@ def pivoted_cholesky(
         new = factor[rank : rank + len(kept)]
         columns = operator.block(rows, rows[drawn[kept]]).T
         if rank:
-            columns -= np.matmul(known[:, kept].T, factor[:rank], out=new)
-        np.matmul(inverse, columns, out=new)
+            columns -= combinations(known[:, kept].T, factor[:rank], out=new)
+        combinations(inverse, columns, out=new)
         left -= np.einsum("ji,ji->i", new, new)
         if not (left >= -_NEGATIVE * np.maximum(diagonal, diagonal.mean())).all():
             return LowRank(factor[:rank].T, np.inf)

@@ -1,0 +1,144 @@
+/* Tiles hold the closeness s = -d^2 / 2. Both reductions first take each row's largest s in a tile:
+ * after the first few tiles it seldom beats what the row has seen, and then there is little to do.
+ */
+#include "neighbors/neighbors.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernel/operator.h"
+#include "simd/extremes.h"
+
+enum { PANEL = SVM_PANEL_BYTES / sizeof(double) };
+
+static svm_status sweep(const svm_piece *piece, const svm_monitor *monitor, svm_reduction reduction)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    svm_pack slab = {0};
+    svm_sweep_piece(&run, piece, &slab, &reduction);
+    svm_arena_free(&slab.arena);
+    return svm_run_end(&run);
+}
+
+/* ---- The k nearest ---- */
+
+/* A row's results so far, as a heap with the farthest on top. */
+typedef struct {
+    double *squared;
+    int32_t *columns;
+    int32_t size;
+} heap;
+
+static bool farther(double squared, int32_t column, const heap *row, int64_t place)
+{
+    return squared > row->squared[place] ||
+           (squared == row->squared[place] && column > row->columns[place]);
+}
+
+static void replace_top(const heap *row, double squared, int32_t column)
+{
+    int64_t place = 0;
+    for (int64_t child; (child = 2 * place + 1) < row->size; place = child) {
+        if (child + 1 < row->size)
+            child += farther(row->squared[child + 1], row->columns[child + 1], row, child);
+        if (farther(squared, column, row, child)) break;
+        row->squared[place] = row->squared[child], row->columns[place] = row->columns[child];
+    }
+    row->squared[place] = squared, row->columns[place] = column;
+}
+
+static void sort_heap(heap row)
+{
+    while (row.size > 0) {
+        double squared = row.squared[0];
+        int32_t column = row.columns[0], last = --row.size;
+        replace_top(&row, row.squared[last], row.columns[last]);
+        row.squared[last] = squared < 0 ? 0 : squared, row.columns[last] = column;
+    }
+}
+
+static heap heap_of(const heap *all, int64_t row)
+{
+    return (heap){all->squared + row * all->size, all->columns + row * all->size, all->size};
+}
+
+static void select_tile(const void *context, const svm_tile *tile)
+{
+    const double *closeness = (const double *)tile->values;
+    double best[PANEL], *to_beat = tile->scratch;
+    for (int32_t lane = 0; tile->first && lane < tile->lanes; lane++) {
+        heap row = heap_of(context, tile->first_row + lane);
+        for (int32_t j = 0; j < row.size; j++) row.squared[j] = INFINITY, row.columns[j] = 0;
+        to_beat[lane] = -INFINITY;
+    }
+    SVM_PICK(svm_extremes, SVM_FLOAT64)->largest(closeness, tile->count, tile->lanes, best);
+    for (int32_t lane = 0; lane < tile->lanes; lane++) {
+        if (best[lane] <= to_beat[lane]) continue;
+        heap row = heap_of(context, tile->first_row + lane);
+        for (int32_t c = 0; c < tile->count; c++) {
+            double squared = -2 * closeness[c * PANEL + lane];
+            if (squared < row.squared[0]) replace_top(&row, squared, tile->first_column + c);
+        }
+        to_beat[lane] = row.squared[0] / -2;
+    }
+    for (int32_t lane = 0; tile->last && lane < tile->lanes; lane++)
+        sort_heap(heap_of(context, tile->first_row + lane));
+}
+
+svm_status svm_nearest(const svm_piece *piece, int32_t k, const svm_monitor *monitor,
+                       double *squared, int32_t *columns)
+{
+    heap all = {squared, columns, k};
+    svm_reduction selecting = {
+        .consume = select_tile, .context = &all, .scratch_bytes = SVM_PANEL_BYTES, .cycles = 0.25};
+    return sweep(piece, monitor, selecting);
+}
+
+/* ---- Shifted sums ---- */
+
+typedef struct {
+    svm_reduction adding;
+    double rate;
+    int32_t n_outputs;
+} shifting;
+
+/* The scratch space; that of `adding`, a line of sums for each output, comes last. */
+typedef struct {
+    double shift[PANEL], weights[SVM_TILE_COLUMNS * PANEL], sums[];
+} shifted_panel;
+
+/* A row that meets a nearer column rescales its sums (Milakov and Gimelshein 2018). */
+static void add_shifted_tile(const void *context, const svm_tile *tile)
+{
+    const shifting *task = context;
+    const svm_extreme_kernels *kernels = SVM_PICK(svm_extremes, SVM_FLOAT64);
+    shifted_panel *panel = tile->scratch;
+    double best[PANEL];
+    kernels->largest(tile->values, tile->count, tile->lanes, tile->first ? panel->shift : best);
+    for (int32_t lane = 0; !tile->first && lane < tile->lanes; lane++) {
+        if (!(best[lane] > panel->shift[lane])) continue;
+        double decay = exp(task->rate * (panel->shift[lane] - best[lane]));
+        for (int64_t k = 0; k < task->n_outputs; k++) panel->sums[k * PANEL + lane] *= decay;
+        panel->shift[lane] = best[lane];
+    }
+    kernels->shifted_exp(tile->values, tile->count, tile->lanes, panel->shift, task->rate,
+                         panel->weights);
+    svm_tile weights = *tile;
+    weights.values = (const char *)panel->weights;
+    weights.scratch = panel->sums;
+    task->adding.consume(task->adding.context, &weights);
+}
+
+svm_status svm_shifted_sums(const svm_piece *piece, double gamma, const svm_weights *weights,
+                            const svm_monitor *monitor, double *out)
+{
+    memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
+    svm_product product = {.weights = *weights, .out = out};
+    shifting task = {svm_adding(&product), 2 * gamma, weights->n_outputs};
+    svm_reduction adding = {.consume = add_shifted_tile,
+                            .context = &task,
+                            .scratch_bytes = sizeof(shifted_panel) + task.adding.scratch_bytes,
+                            .cycles = task.adding.cycles + 0.75};
+    return sweep(piece, monitor, adding);
+}

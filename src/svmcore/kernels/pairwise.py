@@ -1,0 +1,107 @@
+"""All of scikit-learn's pairwise kernels on the operator, and weighted sums of kernel functions.
+
+Cosine is the linear kernel on normalised rows. Kernels that the C core lacks go through the
+operator's function source, a block at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import pairwise
+from sklearn.preprocessing import normalize
+
+from svmcore._typing import Array, Matrix
+from svmcore.kernels.operator import KernelOperator, prepare_weights
+from svmcore.kernels.parameters import Kernel
+
+KERNEL_NAMES = frozenset(
+    {"linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian", "precomputed"}
+    | {"chi2", "additive_chi2"}
+)
+
+
+def dense(X: Matrix) -> Array:
+    """Return X as an array."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _unit_rows(X: Matrix) -> Matrix:
+    return normalize(X.astype(np.float64), copy=False)
+
+
+def _wide(X: Matrix) -> Matrix:
+    return X.astype(np.float64, copy=False)
+
+
+def blockwise(function: Callable[..., float], parameters: dict[str, Any]) -> Callable[..., Array]:
+    """Turn a function of two single rows into a function of two blocks of rows."""
+
+    def evaluate(A: Matrix, B: Matrix) -> Array:
+        symmetric = isinstance(A, np.ndarray) and np.array_equal(A, B)  # Saves half the calls.
+        return pairwise.pairwise_kernels(A, None if symmetric else B, function, **parameters)
+
+    return evaluate
+
+
+def _by_scikit_learn(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
+    A, B = _wide(A), _wide(B)
+    if kernel.name in ("chi2", "additive_chi2"):
+        A, B = np.array(dense(A)), np.array(dense(B))
+    name, gamma, degree, coef0 = kernel
+    return pairwise.pairwise_kernels(
+        A, B, name, filter_params=True, gamma=gamma, degree=degree, coef0=coef0
+    )
+
+
+class _CosineOperator(KernelOperator):
+    def against(self, Z: Matrix) -> KernelOperator:
+        return super().against(_unit_rows(Z))
+
+
+def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
+    """Return the operator for a function of blocks or any of `KERNEL_NAMES`; degree may be real."""
+    name, gamma, degree, coef0 = kernel
+    if name == "cosine":
+        return _CosineOperator(Kernel("linear"), _unit_rows(X))
+    name = "poly" if name == "polynomial" else name
+    fractional = name == "poly" and degree != int(degree)
+    if fractional or name in ("laplacian", "chi2", "additive_chi2"):
+        return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
+    return KernelOperator(Kernel(name, gamma, int(degree), coef0), X)
+
+
+def require_finite(values: Array) -> Array:
+    """Return the values, unless a kernel has overflowed in them."""
+    if not np.isfinite(values).all():
+        raise OverflowError("kernel values exceed the range of float64")
+    return values
+
+
+class Expansion:
+    """The function z ↦ Σᵢ coef[i] k(z, X[i]), laid out once for many evaluations."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, coef: Array) -> None:
+        self._name, self._shape = kernel.name, coef.shape[1:]
+        coef = coef.reshape(len(coef), -1)
+        self._slopes: Array | None = None
+        if self._name in ("linear", "cosine"):
+            self._slopes = self._features(X).T @ coef
+        elif self._name == "precomputed" or not coef.size:
+            self._slopes = coef if coef.size else np.empty((X.shape[1], 0))
+        else:
+            self._operator, self._weights = make_operator(kernel, X), prepare_weights(coef)
+
+    def _features(self, X: Matrix) -> Matrix:
+        return _unit_rows(X) if self._name == "cosine" else X
+
+    def __call__(self, Z: Matrix) -> Array:
+        if self._slopes is None:
+            values = self._operator.against(Z).apply(self._weights)
+        else:
+            values = self._features(Z) @ self._slopes
+        return require_finite(values).reshape(len(values), *self._shape)

@@ -1,0 +1,61 @@
+"""What the methods with a bandwidth share: they keep their rows, and weigh them by distance."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from svmcore._base import Estimator
+from svmcore._typing import Array, Input, Matrix
+from svmcore._weights import check_weights
+from svmcore.methods._shared import explaining_overflow
+
+BANDWIDTH = [Interval(Real, 0, math.inf, closed="right"), StrOptions({"scale"})]
+
+
+def _total_variance(X: Matrix, shares: Array) -> float:
+    """Return the mean squared distance of the rows from their mean."""
+    if not sparse.issparse(X):
+        offsets = X - shares @ X
+        return float(shares @ np.einsum("ij,ij->i", offsets, offsets))
+    mean, stored = shares @ X, np.repeat(shares, np.diff(X.indptr))
+    zeros = np.maximum(1 - np.bincount(X.indices, stored, X.shape[1]), 0)
+    zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0
+    return float(stored @ (X.data - mean[X.indices]) ** 2 + zeros @ mean**2)
+
+
+def scott_bandwidth(X: Matrix, weights: Array) -> float:
+    """Return σ n^(−1/(d+4)), with σ² the features' mean variance (Scott 1992)."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = _total_variance(X, weights / weights.sum()) / X.shape[1]
+    if not math.isfinite(variance):
+        raise OverflowError("the variance of X is outside the range of float64")
+    return float(np.sqrt(variance or 1.0) * np.maximum(weights, 1).sum() ** (-1 / (X.shape[1] + 4)))
+
+
+class LocalEstimator(Estimator):
+    """Its fit stores the rows of positive weight, with their targets, and sets the bandwidth."""
+
+    bandwidth: float | str
+
+    def _keep(self, X: Matrix, y: Array, sample_weight: Input) -> None:
+        weights = check_weights(sample_weight, len(y))
+        rows = np.flatnonzero(weights)
+        self.X_fit_, self.y_fit_, self.sample_weight_ = X[rows], y[rows], weights[rows]
+        with explaining_overflow():
+            self.bandwidth_ = float(
+                self._default_bandwidth() if self.bandwidth == "scale" else self.bandwidth
+            )
+
+    def _default_bandwidth(self) -> float:
+        return scott_bandwidth(self.X_fit_, self.sample_weight_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

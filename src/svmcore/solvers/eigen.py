@@ -1,0 +1,245 @@
+"""The leading eigenpairs of the centred matrix H K H, with H = I − 1 1ᵀ / n.
+
+A low-rank factor of K gives the answer outright if it is exact. Otherwise it gives the start and
+the preconditioner of a block Davidson iteration: Rayleigh-Ritz over a basis that grows by the
+preconditioned residuals. Late additions are small corrections, so their products can be rough; the
+error that they bring is tracked, and cleared by an exact product when it matters.
+
+Inside this file vectors are rows.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from svmcore._progress import Report
+from svmcore._threads import combinations, inner_products, sleeping_threads
+from svmcore._typing import Array
+from svmcore.solvers.conjugate_gradients import column_norms
+from svmcore.solvers.gram import Gram
+
+DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-8, 500
+LARGEST_DENSE = 32_000  # Beyond this, LAPACK's 32-bit workspace sizes overflow.
+_ALWAYS_DENSE = 200  # Rows that LAPACK decomposes in a few milliseconds.
+_DENSE_SHARE = 12  # LAPACK also wins for more than n / 12 eigenpairs.
+_DENSE_FALLBACK = 8000  # Rows whose matrix and vectors take 1 GB.
+_DENSE_COST = 8  # Times n³, in the units of `Gram`.
+_SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.
+_BLOCKS = 6  # The basis restarts when it holds this many blocks.
+_SETUP_PRODUCTS = 1.5  # What the low-rank factor may cost.
+_START_NOISE = 1e-3  # Gives the start a part along any eigenvector that the factor missed.
+_LEAST_GAP = 0.1  # The preconditioner's poles keep this relative distance from a Ritz value.
+_ROUNDING = 1e-14
+
+
+class Spectrum(NamedTuple):
+    """Falling eigenvalues, their unit vectors as columns, and the mean of K v for each v."""
+
+    values: Array
+    vectors: Array
+    means: Array
+    n_iter: int = 1
+    converged: bool = True
+
+
+def centred_eigenpairs(
+    gram: Gram,
+    count: int | None,
+    *,
+    dense: bool = False,
+    by_magnitude: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    report: Report | None = None,
+) -> Spectrum:
+    """Return `count` pairs with ‖H K H v − λ v‖ ≤ tol · λ; None means all that may be non-zero.
+
+    They are the algebraically largest, or the largest `by_magnitude`. `dense` forces LAPACK.
+    """
+    n = gram.size
+    if dense or n <= _ALWAYS_DENSE:
+        return _dense_pairs(gram, count or n, by_magnitude)
+    few = count is not None and count <= n // _DENSE_SHARE
+    rank = n // _DENSE_SHARE
+    if count is not None and few:
+        affordable = _SETUP_PRODUCTS * gram.product_cost(count) / (2 * n)
+        rank = max(3 * (count + _SPARE), int(math.sqrt(affordable)))
+    sketch = _Sketch(gram, rank)
+    if sketch.exact:
+        return sketch.pairs(count or max(len(sketch.values), 1))
+    if count is not None and few:
+        patience = (
+            _DENSE_COST * n**3 / gram.product_cost(count) if n <= _DENSE_FALLBACK else math.inf
+        )
+        allowed = int(min(max_iter, max(patience, 30)))
+        found = _davidson(gram, sketch, count, by_magnitude, tol, allowed, report)
+        if found.converged or allowed == max_iter:
+            return found
+    del sketch
+    return _dense_pairs(gram, count or n, by_magnitude)
+
+
+def _leading(values: Array, count: int, by_magnitude: bool) -> Array:
+    return np.argsort(-np.abs(values) if by_magnitude else -values, kind="stable")[:count]
+
+
+def _dense_pairs(gram: Gram, count: int, by_magnitude: bool) -> Spectrum:
+    n = gram.size
+    if n > LARGEST_DENSE:
+        raise ValueError(
+            f"A dense eigendecomposition takes at most {LARGEST_DENSE} rows, got {n}. Set "
+            f'n_components to at most {n // _DENSE_SHARE} and eigen_solver to "auto".'
+        )
+    K = gram.dense()
+    means = K.mean(axis=0)
+    K -= means
+    K -= K.mean(axis=1, keepdims=True)
+    values = np.empty(0)
+    if 5 * count < n and not by_magnitude:
+        values, vectors = linalg.eigh(K, subset_by_index=(n - count, n - 1), check_finite=False)
+    if len(values) < count:  # LAPACK's subset can come back short if eigenvalues cluster.
+        values, vectors = linalg.eigh(K, driver="evd", overwrite_a=True, check_finite=False)
+    order = _leading(values, count, by_magnitude)
+    vectors = vectors[:, order]
+    return Spectrum(values[order], vectors, means @ (vectors - vectors.mean(axis=0)))
+
+
+def _orthonormal(block: Array, basis: Array) -> Array:
+    """Return orthonormal, centred rows that span what `block` adds to the orthonormal `basis`."""
+    for _ in range(2):  # The second round removes the rounding errors of the first.
+        block = block / (column_norms(block.T)[:, None] + np.finfo(float).tiny)
+        block -= block.mean(axis=1, keepdims=True)
+        block -= combinations(inner_products(block, basis), basis)
+        squares, axes = np.linalg.eigh(inner_products(block, block))
+        new = squares > 100 * _ROUNDING
+        block = combinations((axes[:, new] / np.sqrt(squares[new])).T, block)
+    return block
+
+
+class _Sketch:
+    """The eigenpairs of the centred low-rank factor, with vectors ``axes @ features``."""
+
+    @sleeping_threads()
+    def __init__(self, gram: Gram, rank: int) -> None:
+        factor, remainder = gram.low_rank(rank, _ROUNDING / 10)
+        self.exact, self.size = remainder <= _ROUNDING / 10, gram.size
+        self.centre = factor.mean(axis=0)
+        factor -= self.centre
+        values, axes = np.linalg.eigh(inner_products(factor.T, factor.T))
+        order = np.flatnonzero(values > _ROUNDING * values.max(initial=0))[::-1]
+        self.features, self.values = factor.T, values[order]
+        self.axes = (axes[:, order] / np.sqrt(self.values)).T
+
+    def vectors(self, count: int) -> Array:
+        """Return the leading vectors, and rows of zeros for those that the factor lacks."""
+        vectors = np.zeros((count, self.size))
+        vectors[: len(self.values)] = combinations(self.axes[:count], self.features)
+        return vectors
+
+    def pairs(self, count: int) -> Spectrum:
+        """Return the leading pairs, completed from the null space."""
+        known, vectors = min(count, len(self.values)), self.vectors(count).T
+        if known < count:
+            vectors[:, known:] = np.random.default_rng(0).normal(size=(self.size, count - known))
+            vectors[:, known:] = np.linalg.qr(vectors)[0][:, known:]
+        values = np.pad(self.values[:known], (0, count - known))
+        return Spectrum(values, vectors, self.centre @ (self.features @ vectors))
+
+    def correct(self, residuals: Array, ritz_values: Array, skip: int) -> Array:
+        """Apply θ (θ − F Fᵀ)⁻¹ to each residual, leaving out the first `skip` eigenvectors."""
+        values, axes, theta = self.values[skip:], self.axes[skip:], np.abs(ritz_values)[:, None]
+        gains = values / np.maximum(theta - values, _LEAST_GAP * np.maximum(theta, values))
+        along = inner_products(residuals, self.features) @ axes.T
+        return residuals + combinations((gains * along) @ axes, self.features)
+
+
+class _Subspace:
+    """An orthonormal basis B, the centred images of B under K, and the error of each image."""
+
+    def __init__(self, gram: Gram, capacity: int) -> None:
+        self.gram, self.size, self.capacity = gram, 0, capacity
+        self._basis, self._images = np.empty((2, capacity, gram.size))
+        self._means, self._errors = np.empty((2, capacity))
+        self._projected = np.empty((capacity, capacity))
+
+    def extend(self, block: Array, rough: bool) -> int:
+        """Add what is new in `block`, and return the number of vectors added."""
+        block = _orthonormal(block, self._basis[: self.size])
+        if not len(block):
+            return 0
+        new = slice(self.size, self.size + len(block))
+        self.size, images = new.stop, self._images[new]
+        self._basis[new], images[:] = block, self.gram.product(block.T, rough).T
+        self._means[new], self._errors[new] = images.mean(axis=1), rough * self.gram.rough_error
+        images -= self._means[new, None]
+        # Older images are the more exact, and symmetry lets them give the new rows.
+        self._projected[new, : self.size] = inner_products(block, self._images[: self.size])
+        return len(block)
+
+    def ritz(self, count: int, by_magnitude: bool) -> tuple[Array, Array]:
+        """Return the leading Ritz values, and their vectors' coordinates as rows."""
+        values, axes = np.linalg.eigh(self._projected[: self.size, : self.size])
+        order = _leading(values, count, by_magnitude)
+        return values[order], axes[:, order].T
+
+    def combine(self, axes: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the vectors with these coordinates, and their images, means and errors."""
+        used = slice(self.size)
+        errors = np.sqrt(axes**2 @ self._errors[used] ** 2)
+        vectors, images = (combinations(axes, rows[used]) for rows in (self._basis, self._images))
+        return vectors, images, axes @ self._means[used], errors
+
+    def restart(self, values: Array, axes: Array) -> None:
+        """Keep only these Ritz pairs."""
+        kept = slice(len(values))
+        combined = self.combine(axes)
+        self._basis[kept], self._images[kept], self._means[kept], self._errors[kept] = combined
+        self.size, self._projected[kept, kept] = len(values), np.diag(values)
+
+
+@sleeping_threads()
+def _davidson(
+    gram: Gram,
+    sketch: _Sketch,
+    count: int,
+    by_magnitude: bool,
+    tol: float,
+    max_iter: int,
+    report: Report | None,
+) -> Spectrum:
+    width = count + _SPARE
+    space = _Subspace(gram, _BLOCKS * max(width, 4 * _SPARE))
+    noise = np.random.default_rng(0).uniform(-1, 1, (width, gram.size))
+    space.extend(sketch.vectors(width) + _START_NOISE / math.sqrt(gram.size) * noise, rough=False)
+    trace = np.abs(gram.diagonal).sum()
+
+    n_iter = 1
+    while True:
+        values, axes = space.ritz(width, by_magnitude)
+        vectors, residuals, means, errors = space.combine(axes)
+        residuals -= values[:, None] * vectors
+        norms, sizes = column_norms(residuals.T), np.abs(values)
+        floor = _ROUNDING * max(trace, 10 * sizes.max()) + np.finfo(float).tiny
+        goals = np.maximum(tol * sizes, floor)
+        gap = float(((norms + errors) / goals)[:count].max())
+        if report:
+            report(0, gap)
+        if gap <= 1 or n_iter == max_iter:
+            return Spectrum(values[:count], vectors[:count].T, means[:count], n_iter, gap <= 1)
+        n_iter += 1
+
+        if gram.rough_error > 1e-3 * sizes[count - 1]:
+            gram.demand_float64()
+        active = norms > np.maximum(goals - errors, errors)
+        if not active[:count].any():  # Only the rough products' errors are in the way.
+            space.size = 0
+            space.extend(vectors, rough=False)
+            continue
+        if space.size + active.sum() > space.capacity:
+            space.restart(*space.ritz(space.capacity // 2, by_magnitude))
+        if not space.extend(sketch.correct(residuals[active], values[active], width), rough=True):
+            space.extend(residuals[active], rough=True)

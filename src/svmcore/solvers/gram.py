@@ -1,0 +1,169 @@
+"""The symmetric matrix K over chosen rows, as iterative solvers use it: many products, few copies.
+
+Cheap entries are recomputed in every product. Costly ones come in tiles of the lower triangle,
+which are kept while a budget lasts. A *rough* product may use float32; solvers search with it and
+check with exact ones. Costs are counted in the float64 operations of a large matrix product.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
+from svmcore._typing import Array
+from svmcore.kernels import KernelOperator
+from svmcore.kernels.pairwise import require_finite
+from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
+
+_TRANSFORM_COST = 28  # An exponential, tanh or power.
+_FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low guess.
+_SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
+_TILED_FROM = 110  # Entries that cost more than this are quicker to keep than to recompute.
+_TILE_ROWS = 1024  # A tile stays in the last-level cache between its two products.
+_TILE_BYTES = 600 * 2**20  # The budget for kept tiles.
+_FACTOR_BYTES = 640 * 2**20  # The budget for a low-rank factor.
+_FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
+_FLOAT32_ERROR = 5e-7  # Of an entry, as a share of the largest.
+
+
+class Gram:
+    """``K[rows][:, rows]`` of an operator; None means all rows.
+
+    It keeps its tiles, so one object should serve all solves with the same kernel and rows.
+    """
+
+    def __init__(self, operator: KernelOperator, rows: Array | None = None) -> None:
+        self.operator, self._chosen = operator, rows
+        self.rows = np.arange(operator.shape[0], dtype=np.int32) if rows is None else rows
+        self.size = len(self.rows)
+        name, X = operator.kernel.name, operator.data
+        self._linear, self._whole_table = name == "linear", name == "precomputed" and rows is None
+        if operator.kernel.is_builtin:
+            depth = _SPARSE_COST * X.nnz / X.shape[0] if sparse.issparse(X) else math.inf
+            self.entry_cost = min(depth, 2 * X.shape[1]) + _TRANSFORM_COST
+        else:
+            self.entry_cost = _FUNCTION_COST if callable(name) else 8 * BYTE_COST
+        self._tiled = self.entry_cost >= _TILED_FROM
+        self._kept: list[tuple[slice, slice, Array]] = []  # The first of `_lower_tiles`.
+
+    @functools.cached_property
+    def diagonal(self) -> Array:
+        return require_finite(kernel_diagonal(self.operator, self.rows))
+
+    @functools.cached_property
+    def scale(self) -> float:
+        """The largest entry, if K is positive semi-definite."""
+        return float(np.abs(self.diagonal).max()) or 1.0
+
+    @functools.cached_property
+    def rough_error(self) -> float:
+        """About ‖rough product − exact product‖ for a unit vector; 0 if they are the same."""
+        kernel = self.operator.kernel
+        if self._linear or not kernel.is_builtin:
+            return 0.0
+        scales = (self.operator.points.largest_norm, kernel.gamma, self.scale)
+        if not all(1 / _FLOAT32_RANGE < scale < _FLOAT32_RANGE for scale in scales):
+            return 0.0
+        return _FLOAT32_ERROR * self.scale * math.sqrt(self.size)
+
+    def product_cost(self, n_columns: int) -> float:
+        """Return the cost of one rough product."""
+        if self._linear:
+            return self.size * self.entry_cost * (8 * BYTE_COST + 2 * n_columns)
+        entries, itemsize = float(self.size) ** 2, 4 if self.rough_error else 8
+        if not self._tiled:
+            return entries * (self.entry_cost + 2 * n_columns) * itemsize / 8
+        missing = max(0.0, 1 - _TILE_BYTES / (entries * itemsize / 2))
+        return entries * itemsize * (BYTE_COST + n_columns / 4 + missing * self.entry_cost / 16)
+
+    @property
+    def largest_rank(self) -> int:
+        return max(1, min(self.size, _FACTOR_BYTES // (8 * self.size)))
+
+    def low_rank(self, max_rank: int, tolerance: float, weights: Array | None = None) -> LowRank:
+        """Return `pivoted_cholesky` of this matrix, within the memory budget."""
+        rank = min(max_rank, self.largest_rank)
+        return pivoted_cholesky(
+            self.operator, rank, tolerance, self.rows, weights=weights, diagonal=self.diagonal
+        )
+
+    def _lower_tiles(self) -> Iterator[tuple[slice, slice]]:
+        # Tiles on the diagonal are computed whole, so small matrices get small ones.
+        step = min(_TILE_ROWS, 128 * math.ceil(self.size / 1024))
+        for i in range(0, self.size, step):
+            for j in range(0, i + 1, step):
+                yield slice(i, i + step), slice(j, j + step)
+
+    def dense(self) -> Array:
+        """Return the whole matrix as a new column-major array."""
+        if not self._tiled:
+            return require_finite(self.operator.block(self._chosen, self._chosen))
+        K = np.empty((self.size, self.size), order="F")
+        for down, across in self._lower_tiles():
+            tile = require_finite(self.operator.block(self.rows[down], self.rows[across]))
+            K[across, down], K[down, across] = tile.T, tile
+        return K
+
+    def product(self, V: Array, rough: bool = False) -> Array:
+        """Return K V for a matrix V."""
+        if self._linear:
+            X = self._features
+            if sparse.issparse(X):
+                return X @ (X.T @ V)
+            return combinations(inner_products(V.T, X.T), X.T).T
+        if self._whole_table and self.operator.data.dtype == np.float64:
+            return combinations(V.T, self.operator.data.T).T
+        if not (rough and self.rough_error):
+            return self._product(V, np.float64, keep=not self.rough_error)
+        units = np.abs(V).max(axis=0) + np.finfo(float).tiny
+        return self._product(V / units, np.float32, keep=True) * units
+
+    def demand_float64(self) -> None:
+        """Make all later products exact, for a solver that float32 does not serve."""
+        if self.rough_error:
+            self.rough_error, self._kept = 0.0, []
+
+    @functools.cached_property
+    def _features(self) -> Array:
+        X = self.operator.data
+        return (X if self._chosen is None else X[self.rows]).astype(np.float64, copy=False)
+
+    def _product(self, V: Array, dtype: DTypeLike, keep: bool) -> Array:
+        if not self._tiled:
+            return self.operator.apply(V, self._chosen, self._chosen, dtype)
+        V, kept = np.ascontiguousarray(V, dtype), self._kept if keep else []
+        room = _TILE_BYTES - sum(tile.nbytes for *_, tile in kept) if keep else 0
+        missing = itertools.islice(self._lower_tiles(), len(kept), None)
+
+        def passing_tiles() -> Iterator[tuple[slice, slice, Array]]:
+            nonlocal room
+            for down, across in missing:
+                tile = self.operator.block(self.rows[down], self.rows[across], dtype)
+                room -= tile.nbytes
+                if room >= 0:
+                    kept.append((down, across, tile))
+                else:
+                    yield down, across, tile
+
+        result = _symmetric_product(passing_tiles(), V)
+        cost = self.product_cost(V.shape[1])
+        return sum(
+            in_parts(lambda part: _symmetric_product(kept[part], V), len(kept), cost), result
+        )
+
+
+def _symmetric_product(tiles: Iterable[tuple[slice, slice, Array]], V: Array) -> Array:
+    """Return the product of V with these tiles and their mirror images."""
+    result = np.zeros(V.shape)
+    for down, across, tile in tiles:
+        result[down] += tile @ V[across]
+        if down != across:
+            result[across] += tile.T @ V[down]
+    return result

@@ -1,0 +1,325 @@
+"""Kernel logistic regression by Newton's method.
+
+    minimise  ½ Σₖ aₖᵀ K aₖ + Σᵢ cᵢ · log-loss(yᵢ, (K a)ᵢ + b)
+
+At the optimum a = c (Y − P) and Σᵢ aᵢ = 0. Let g = c (Y − P) − a, and let W = R Rᵀ be the loss's
+Hessian in the outputs once b is eliminated. The Newton step is
+
+    δa = g − R z,   where   (I + Rᵀ K R) z = Rᵀ K g,
+
+which conjugate gradients solve, preconditioned with the same matrix for a low-rank K. The residual
+of that system bounds the step's error in the Hessian's norm.
+
+Arrays have a row for each output: one for two classes, else one for each class.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from svmcore._progress import Report
+from svmcore._threads import combinations, in_parts, inner_products, sleeping_threads
+from svmcore._typing import Array
+from svmcore.kernels.pairwise import require_finite
+from svmcore.solvers.conjugate_gradients import column_products, conjugate_gradients
+from svmcore.solvers.gram import Gram
+
+_FORCING = 0.2  # A step's error, as a share of the Newton decrement.
+_SETUP_PRODUCTS = 0.5  # What a step's preconditioner may cost at first.
+_LEAST_UNKNOWNS, _MOST_UNKNOWNS = 256, 4096  # Of the preconditioner: rank × outputs.
+_SLOW_STEP = 24  # Iterations that cost this many preconditioners call for a better one.
+_MOST_ITERATIONS = 500  # In one step; the next goes on from there.
+_LONGEST_STEP = 1.75  # Early steps fall short. Below 2, the part of a that K ignores still shrinks.
+_STALE = 0.5  # Outputs may move this far before the preconditioner is rebuilt.
+_SKETCH_REMAINDER = 0.2  # A factor that leaves more of the trace gives a useless start.
+_SKETCH_TOL = 0.3
+_CHUNK_ENTRIES = 2**20  # Of the scaled factor, while it is multiplied with itself.
+_NEGATIVE = 1e-5  # Well above float32's error in a kernel value.
+_ROUNDING = 1e-13
+
+#: Multiplies rows with the kernel matrix; roughly, if the flag allows it.
+_Product: TypeAlias = Callable[[Array, bool], Array]
+
+NOT_CONVEX = (
+    "The kernel is not positive semi-definite on this data, so kernel logistic regression has no "
+    "minimum. Choose another kernel or other parameters; check_mercer tests them."
+)
+
+
+class LogisticSolution(NamedTuple):
+    coef: Array
+    intercept: Array
+    n_iter: int
+    converged: bool
+
+
+def probabilities(outputs: Array) -> Array:
+    """Return the probability that goes with each output."""
+    return special.expit(outputs) if len(outputs) == 1 else special.softmax(outputs, axis=0)
+
+
+def _dot(A: Array, B: Array) -> float:
+    return float(np.einsum("ij,ij->", A, B))
+
+
+class _Curvature:
+    """The loss's Hessian W₀ = R₀ R₀ᵀ, with R₀ = diag(root) (I − u uᵀ) in each row of the data.
+
+    Eliminating the intercept leaves W = W₀ − W₀ 1 (1ᵀ W₀ 1)⁺ 1ᵀ W₀, whose root R centres as well.
+    """
+
+    def __init__(self, outputs: Array, penalties: Array) -> None:
+        P = probabilities(outputs)
+        self.unit = np.sqrt(P) if len(P) > 1 else None
+        self.root = np.sqrt(penalties * (P if len(P) > 1 else P * special.expit(-outputs)))
+        if self.unit is None:
+            total = self.root @ self.root.T
+        else:
+            # A Laplacian. Its diagonal is summed from the rest, since p − p² would cancel.
+            total = -(penalties * P) @ P.T
+            np.fill_diagonal(total, 0)
+            np.fill_diagonal(total, -total.sum(axis=1))
+            total += total.trace() / total.size  # Fixes the intercepts' common shift.
+        self.inverse_total = np.linalg.pinv(total, _ROUNDING, hermitian=True)
+
+    def _project(self, Z: Array) -> Array:
+        return Z if self.unit is None else Z - self.unit * np.einsum("ki,ki->i", self.unit, Z)
+
+    def weigh(self, V: Array) -> Array:
+        """Return W₀ V."""
+        return self.root * self._project(self.root * V)
+
+    def shift(self, V: Array) -> Array:
+        """Return the intercepts s for which W₀ s has the same sums as V."""
+        return self.inverse_total @ V.sum(axis=1, keepdims=True)
+
+    def from_root(self, Z: Array) -> Array:
+        """Return R Z."""
+        V = self.root * self._project(Z)
+        return V - self.weigh(self.shift(V))
+
+    def to_root(self, V: Array) -> Array:
+        """Return Rᵀ V."""
+        return self._project(self.root * (V - self.shift(self.weigh(V))))
+
+    def _moments(self, features: Array, rows: slice) -> Array:
+        """Return the part of [1 F]ᵀ W₀ [1 F] from these rows of the data."""
+        n_outputs, width = len(self.root), len(features) + 1
+        blocks = np.zeros((n_outputs, width, n_outputs, width))
+        whole = blocks.reshape(n_outputs * width, -1)
+        step = max(_CHUNK_ENTRIES // len(whole), len(whole))
+        for start in range(rows.start, rows.stop, step):
+            part = slice(start, min(start + step, rows.stop))
+            scaled = np.empty((n_outputs, width, part.stop - start))
+            scaled[:, 0] = self.root[:, part]
+            np.multiply(self.root[:, None, part], features[:, part], out=scaled[:, 1:])
+            for k, lines in enumerate(scaled):
+                blocks[k, :, k] += lines @ lines.T
+            if self.unit is not None:
+                scaled *= self.unit[:, None, part]
+                lines = scaled.reshape(len(whole), -1)
+                whole -= lines @ lines.T
+        return blocks
+
+    def preconditioner(self, features: Array) -> Callable[[Array], Array]:
+        """Return Z ↦ (I + Rᵀ F Fᵀ R)⁻¹ Z for F = featuresᵀ, by Woodbury's identity."""
+        if not len(features):
+            return np.copy
+        n_outputs, n = self.root.shape
+        size = n_outputs * len(features)
+        parts = in_parts(functools.partial(self._moments, features), n, n * size**2)
+        blocks = functools.reduce(np.add, parts)
+        border = blocks[:, 1:, :, 0].reshape(size, n_outputs)
+        inner = blocks[:, 1:, :, 1:].reshape(size, size) - border @ self.inverse_total @ border.T
+        trace = column_products(self.root, self.root) @ column_products(features, features)
+        np.fill_diagonal(inner, inner.diagonal() + 1 + _ROUNDING * trace)
+        factor = linalg.cho_factor(inner.T, overwrite_a=True, check_finite=False)
+
+        def precondition(Z: Array) -> Array:
+            small = inner_products(self.from_root(Z), features).ravel()
+            small = linalg.cho_solve(factor, small, check_finite=False).reshape(n_outputs, -1)
+            return Z - self.to_root(combinations(small, features))
+
+        return precondition
+
+
+class _Point(NamedTuple):
+    """The coefficients a, their image K a and the intercepts b; or a step in all three."""
+
+    coef: Array
+    image: Array
+    intercept: Array
+
+    @property
+    def outputs(self) -> Array:
+        return self.image + self.intercept
+
+    def plus(self, length: float, step: _Point) -> _Point:
+        return _Point(*(mine + length * other for mine, other in zip(self, step, strict=True)))
+
+
+class LogisticSolver:
+    """Fits one kernel matrix and labels, for any penalties; solves share the low-rank factor.
+
+    `labels` count from 0, and every class has a row.
+    """
+
+    def __init__(self, gram: Gram, labels: Array) -> None:
+        self.gram = gram
+        classes = np.arange(labels.max() + 1)
+        self._members = (labels == classes[:, None]).astype(np.float64)
+        self._targets = self._members[1:] if len(classes) == 2 else self._members
+        self._product_cost = gram.product_cost(len(self._targets))
+        affordable = math.sqrt(_SETUP_PRODUCTS * self._product_cost / gram.size)
+        self._unknowns = int(np.clip(affordable, _LEAST_UNKNOWNS, _MOST_UNKNOWNS))
+        self._features, self._remainder = np.empty((0, gram.size)), 1.0
+        self._precondition: Callable[[Array], Array] | None = None
+        self._preconditioned_at = np.empty(0)
+
+    @sleeping_threads()
+    def solve(
+        self,
+        penalties: Array,
+        start: LogisticSolution | None = None,
+        *,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        report: Report | None = None,
+    ) -> LogisticSolution:
+        """Take Newton steps until one moves no output by more than `tol`.
+
+        `penalties` are the positive cᵢ; `start` may be the solution for other ones.
+        """
+        self._penalties, self._precondition = penalties, None
+        if start is None:
+            point = self._first_point()
+        else:
+            point = _Point(start.coef, self._product(start.coef, False), start.intercept[:, None])
+        point, n_iter, converged = self._descend(point, self._product, tol, max_iter, report)
+        if not converged and n_iter < max_iter and self._remainder == math.inf:
+            raise ValueError(NOT_CONVEX)
+        return LogisticSolution(point.coef, point.intercept[:, 0], n_iter, converged)
+
+    def _product(self, V: Array, rough: bool) -> Array:
+        return np.ascontiguousarray(self.gram.product(V.T, rough).T)
+
+    def _sketch_product(self, V: Array, rough: bool) -> Array:
+        return combinations(inner_products(V, self._features), self._features)
+
+    def _first_point(self) -> _Point:
+        """Return the classes' priors, moved towards the solution for F Fᵀ if that is near K."""
+        prior, zeros = (
+            np.log(self._members @ self._penalties)[:, None],
+            np.zeros_like(self._targets),
+        )
+        point = _Point(
+            zeros, zeros, prior[1:] - prior[0] if len(zeros) == 1 else prior - prior.mean()
+        )
+        self._update_factor()
+        if self._remainder > _SKETCH_REMAINDER or 4 * len(self._features) > self.gram.size:
+            return point
+        coef, _, intercept = self._descend(point, self._sketch_product, _SKETCH_TOL, 20, None)[0]
+        step = _Point(coef, self._product(coef, False), intercept - point.intercept)
+        return point.plus(self._step_length(point, step), step)
+
+    def _descend(
+        self, point: _Point, product: _Product, tol: float, max_iter: int, report: Report | None
+    ) -> tuple[_Point, int, bool]:
+        for n_iter in range(1, max_iter + 1):
+            step = self._newton_step(point, product)
+            change = np.abs(step.outputs).max()
+            if report:
+                report(0, change / tol)
+            if change <= tol:
+                return point.plus(1, step), n_iter, True
+            if length := self._step_length(point, step):
+                point = point.plus(length, step)
+            elif self.gram.rough_error:
+                self.gram.demand_float64()
+            else:
+                break
+        return point, n_iter, False
+
+    def _misfit(self, outputs: Array) -> Array:
+        return self._penalties * (self._targets - probabilities(outputs))
+
+    def _step_length(self, point: _Point, step: _Point) -> float:
+        outputs, move = point.outputs, step.outputs
+        linear, square = _dot(step.image, point.coef), _dot(step.image, step.coef)
+        return _line_search(
+            lambda t: linear + t * square - _dot(move, self._misfit(outputs + t * move))
+        )
+
+    def _squared_norm(self, V: Array, image: Array) -> float:
+        """Return Vᵀ K V from the image K V."""
+        norm = _dot(V, require_finite(image))
+        if norm < -_NEGATIVE * math.sqrt(self.gram.size) * self.gram.scale * _dot(V, V):
+            raise ValueError(NOT_CONVEX)
+        return abs(norm)
+
+    def _update_factor(self) -> None:
+        """Factor K as far as the penalties need and the current size allows."""
+        max_rank = min(self._unknowns // len(self._targets), self.gram.largest_rank)
+        tolerance = 1 / (1 + self._penalties @ np.abs(self.gram.diagonal) / 16)
+        if len(self._features) < max_rank and tolerance < self._remainder < math.inf:
+            self._features, self._precondition = np.empty(0), None  # Frees the old factor first.
+            factor, self._remainder = self.gram.low_rank(max_rank, tolerance / 2, self._penalties)
+            self._features = factor.T
+
+    def _newton_step(self, point: _Point, product: _Product) -> _Point:
+        outputs = point.outputs
+        curvature, misfit = _Curvature(outputs, self._penalties), self._misfit(outputs)
+        if self.gram.rough_error * curvature.root.max() ** 2 > 1:
+            self.gram.demand_float64()
+        pull = misfit - point.coef - curvature.weigh(curvature.shift(misfit))
+        pull_image = product(pull, True)
+        right = curvature.to_root(pull_image)
+
+        # The best step along the gradient gives a lower bound on the Newton decrement.
+        gradient, bend = self._squared_norm(pull, pull_image), _dot(right, right)
+        decrement = gradient / math.sqrt(gradient + bend) if gradient else 0.0
+        goal = np.clip(_FORCING * decrement, _ROUNDING * math.sqrt(bend), math.sqrt(bend) / 2)
+
+        self._update_factor()
+        if not self._precondition or np.abs(outputs - self._preconditioned_at).max() > _STALE:
+            self._precondition = curvature.preconditioner(self._features)
+            self._preconditioned_at = outputs
+        precondition, shape = self._precondition, right.shape
+
+        def multiply(Z: Array) -> Array:
+            return Z + curvature.to_root(product(curvature.from_root(Z), True))
+
+        z, n_iter, _ = conjugate_gradients(
+            lambda v: multiply(v.reshape(shape)).reshape(-1, 1),
+            lambda v: precondition(v.reshape(shape)).reshape(-1, 1),
+            right.reshape(-1, 1),
+            goal,
+            _MOST_ITERATIONS,
+        )
+        if n_iter * self._product_cost > _SLOW_STEP * self.gram.size * self._unknowns**2:
+            self._unknowns = min(2 * self._unknowns, _MOST_UNKNOWNS)
+
+        step = pull - curvature.from_root(z.reshape(shape))
+        image = product(step, False)
+        self._squared_norm(step, image)
+        return _Point(step, image, curvature.shift(misfit - curvature.weigh(image)))
+
+
+def _line_search(slope: Callable[[float], float]) -> float:
+    """Return about the minimiser of a convex function of t ≥ 0, from its derivative."""
+    at_zero = slope(0.0)
+    if not at_zero < 0:
+        return 0.0
+    at_one = slope(1.0)
+    if abs(at_one) <= -at_zero / 10:
+        return 1.0
+    if at_one < 0 and slope(_LONGEST_STEP) <= 0:
+        return _LONGEST_STEP
+    bracket = (1.0, _LONGEST_STEP) if at_one < 0 else (0.0, 1.0)
+    return optimize.brentq(slope, *bracket, rtol=0.05, disp=False)

@@ -1,0 +1,175 @@
+"""Nearest rows, and sums weighted by exp(−γ d²) with γ = 1 / (2 bandwidth²).
+
+Weights are always taken relative to the nearest row's, so they cannot all underflow.
+
+The operator expands d² = ‖x‖² + ‖z‖² − 2 x·z about the data's centre, which cancels for a query
+that is much nearer to its neighbours than to the centre. Such queries on dense data are redone from
+differences.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from svmcore._native import core
+from svmcore._typing import Array, Matrix
+from svmcore.kernels.operator import prepare_weights
+from svmcore.kernels.pairwise import dense, require_finite
+from svmcore.kernels.sources import Features
+
+_BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
+_SMALL_ENTRIES = 2**16  # Sparse data up to this size is made dense, and so gives the same ties.
+_CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
+_LEAF_ROWS = 32
+_QUERIES_PER_THREAD = 256  # Fewer do not repay starting one.
+_LARGEST_GAMMA = 1e300
+
+
+class Neighbors(NamedTuple):
+    """Squared distances and row numbers, with a row for each query and the nearest first."""
+
+    squared: Array
+    rows: Array
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Split `count` queries so that temporaries of this width stay small."""
+    step = max(1, _BLOCK_ENTRIES // width)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def gamma_of(bandwidth: float) -> float:
+    return min(0.5 / float(bandwidth) / float(bandwidth), _LARGEST_GAMMA)
+
+
+def gaussian_weights(squared: Array, gamma: float) -> Array:
+    """Return exp(−γ d²), scaled so that the largest along the last axis is 1."""
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp((squared.min(axis=-1, keepdims=True) - squared) * gamma)
+
+
+def neighbor_weights(found: Neighbors, k: int, gamma: float, weights: Array) -> Matrix:
+    """Return the sparse matrix of each query's weights on its k nearest rows.
+
+    `found` may hold more than k. A row of weight w > 1 stands for w copies, and takes as many of
+    the k places.
+    """
+    index = found.rows[:, :k]
+    shares, own = gaussian_weights(found.squared[:, :k], gamma), weights[index]
+    if own.max() > 1:
+        places = np.maximum(own, 1)
+        taken = np.zeros_like(places)
+        np.cumsum(places[:, :-1], axis=1, out=taken[:, 1:])
+        own = own * np.clip((k - taken) / places, 0, 1)
+    shares *= own
+    starts = np.arange(0, index.size + 1, index.shape[1])
+    return sparse.csr_array((shares.ravel(), index.ravel(), starts), (len(index), len(weights)))
+
+
+class Summands:
+    """A dense or sparse matrix with a row for each row of the data, laid out for many sums."""
+
+    def __init__(self, values: Matrix) -> None:
+        self.values, self.packed = values, prepare_weights(values)
+
+
+class NeighborIndex:
+    """The rows of checked data, ready for queries of any k and bandwidth."""
+
+    def __init__(self, X: Matrix) -> None:
+        entries = X.shape[0] * X.shape[1]
+        if sparse.issparse(X) and entries <= max(_SMALL_ENTRIES, 4 * X.nnz):
+            X = X.toarray()
+        self.X, self._dense = X, isinstance(X, np.ndarray)
+
+    @functools.cached_property
+    def _source(self) -> Features:
+        return Features(self.X, "distance")
+
+    @functools.cached_property
+    def _columns(self) -> core.Columns:
+        index = np.arange(self.X.shape[0], dtype=np.int32)
+        return core.Columns(self._source.points, index, np.float64)
+
+    @functools.cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.X, leafsize=_LEAF_ROWS, balanced_tree=False)
+
+    def _queries(self, Z: Matrix) -> tuple[core.Points, Array, core.Columns]:
+        return self._source.rows(Z), np.arange(Z.shape[0], dtype=np.int32), self._columns
+
+    def _resolution(self, Z: Matrix) -> Array:
+        """Return the least d² that the expansion gives accurately for each query."""
+        offsets = dense(Z) - self._source.centre
+        return np.einsum("ij,ij->i", offsets, offsets) / _CANCELLATION
+
+    def _tree_pays(self, k: int) -> bool:
+        """A search visits about k 1.6ᵈ rows, each some hundred times dearer than in a sweep."""
+        n_rows, n_features = self.X.shape
+        return self._dense and math.log(n_rows / (40 * (k + 8))) > n_features * math.log(1.6)
+
+    def _search_tree(self, Z: Matrix, k: int) -> Neighbors:
+        workers = min(core.get_threads(), 1 + Z.shape[0] // _QUERIES_PER_THREAD)
+        distances, index = self._tree.query(dense(Z), k, workers=workers)
+        return Neighbors(require_finite(distances).reshape(-1, k) ** 2, index.reshape(-1, k))
+
+    def nearest(self, Z: Matrix, k: int) -> Neighbors:
+        """Return the k nearest rows of each query, or all rows if there are fewer."""
+        k = min(k, self.X.shape[0])
+        if self._tree_pays(k):
+            return self._search_tree(Z, k)
+        squared, index = core.nearest(*self._queries(Z), k)
+        require_finite(squared)
+        if self._dense and (unsure := squared[:, -1] < self._resolution(Z)).any():
+            squared[unsure], index[unsure] = self._search_tree(Z[unsure], k)
+        return Neighbors(squared, index)
+
+    def squared_distances(self, Z: Matrix) -> Array:
+        """Return d² from each query to every row."""
+        if self._dense:
+            return require_finite(cdist(dense(Z), self.X, "sqeuclidean"))
+        return require_finite(-2 * core.block(("linear", 1, 1, 0), *self._queries(Z)))
+
+    def gaussian_sums(self, Z: Matrix, gamma: float, summands: Summands) -> Array:
+        """Return ``gaussian_weights(squared_distances(Z), gamma) @ values``, in little memory."""
+        sums = require_finite(core.shifted_sums(*self._queries(Z), gamma, summands.packed))
+        if not self._dense or not gamma:
+            return sums
+        resolution = self._resolution(Z)
+        unsure = np.flatnonzero(resolution > 1 / gamma)
+        if len(unsure):
+            unsure = unsure[self.nearest(Z[unsure], 1).squared[:, 0] < resolution[unsure]]
+        for part in blocks(len(unsure), self.X.shape[0]):
+            rows = unsure[part]
+            sums[rows] = gaussian_weights(self.squared_distances(Z[rows]), gamma) @ summands.values
+        return sums
+
+
+class Voters:
+    """Rows that cast weighted ballots, a dense or sparse row of numbers each."""
+
+    def __init__(self, X: Matrix, ballots: Matrix, weights: Array) -> None:
+        self.index, self._ballots, self._weights = NeighborIndex(X), ballots, weights
+
+    @functools.cached_property
+    def _weighted(self) -> Summands:
+        return Summands(sparse.diags_array(self._weights) @ self._ballots)
+
+    def count(self, found: Neighbors, k: int, gamma: float) -> Array:
+        """Return the sum of ballots over the first k of each query's neighbours."""
+        return dense(neighbor_weights(found, k, gamma, self._weights) @ self._ballots)
+
+    def votes(self, Z: Matrix, k: int | None, gamma: float) -> Array:
+        """Return the sum of ballots over each query's k nearest rows; None means all."""
+        if k is None:
+            return self.index.gaussian_sums(Z, gamma, self._weighted)
+        parts = blocks(Z.shape[0], 16 + min(k, len(self._weights)))
+        return np.concatenate([self.count(self.index.nearest(Z[p], k), k, gamma) for p in parts])
