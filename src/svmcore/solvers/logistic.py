@@ -268,7 +268,7 @@ class LogisticSolver:
         max_rank = min(self._unknowns // len(self._targets), self.gram.largest_rank)
         tolerance = 1 / (1 + self._penalties @ np.abs(self.gram.diagonal) / 16)
         if len(self._features) < max_rank and tolerance < self._remainder < math.inf:
-            self._features, self._precondition = np.empty(0), None  # Frees the old factor first.
+            self._features, self._precondition = np.empty((0, 0)), None  # Frees the old factor.
             factor, self._remainder = self.gram.low_rank(max_rank, tolerance / 2, self._penalties)
             self._features = factor.T
 

@@ -32,6 +32,7 @@ _LARGEST_DIRECT = 12_000  # Rows whose matrix takes 1.1 GB.
 _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
 _SETUP_PRODUCTS = 8  # What the first preconditioner may cost.
 _LEAST_RANK = 128
+_TRACE_LEFT = 100  # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
 _ROUGH_GAIN = 1e-4  # What float32 products can take off a residual.
@@ -118,7 +119,7 @@ class _System:
     def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int]:
         """Return R ↦ α (F Fᵀ + α I)⁻¹ R by Woodbury's identity, and the rank of F."""
         trace = float(self.weights @ np.abs(self.gram.diagonal)) or 1.0
-        F = self.gram.low_rank(max_rank, self.alphas.min() / trace, self.weights).factor
+        F = self.gram.low_rank(max_rank, _TRACE_LEFT * self.alphas.min() / trace, self.weights).factor
         F *= self.roots
         features, identity = F.T, np.eye(F.shape[1])
         inner = inner_products(features, features)
@@ -162,7 +163,7 @@ class _System:
             allowed = int(min(max(patience, _USUAL_PRODUCTS), max_iter - n_iter))
 
             gain = _ROUGH_GAIN if gram.rough_error else 0.0
-            aims = np.maximum(goals / 2, gain * column_norms(residual))
+            aims = np.maximum(0.9 * goals, gain * column_norms(residual))
             step = conjugate_gradients(self._multiply, precondition, residual, aims, allowed, watch)
             z, n_iter = z + step.solution, n_iter + step.n_iter
             residual = self.right - self._multiply(z, rough=False)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from svmcore import KernelPCA
+from svmcore.solvers import eigen
+
+
+def data(n_rows, n_features, seed=0):
+    scales = np.linspace(1.5, 0.5, n_features)
+    return np.random.default_rng(seed).normal(size=(n_rows, n_features)) * scales
+
+
+@pytest.fixture
+def no_dense(monkeypatch):
+    monkeypatch.setattr(eigen, "LARGEST_DENSE", 0)
+    monkeypatch.setattr(eigen, "_DENSE_FALLBACK", 0)
+
+
+def assert_like_scikit_learn(X, Z, count, **params):
+    ours = KernelPCA(count, **params)
+    theirs = decomposition.KernelPCA(count, eigen_solver="dense", **params)
+    expected = theirs.fit_transform(X)
+    atol = 1e-5 * np.abs(expected).max()
+    assert_allclose(ours.fit_transform(X), expected, atol=atol)
+    assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-7)
+    assert_allclose(ours.transform(Z), theirs.transform(Z), atol=atol)
+    return ours, theirs
+
+
+@pytest.mark.parametrize(
+    ("n_features", "count", "params"),
+    [
+        (5, 1, {"kernel": "rbf"}),
+        (5, 40, {"kernel": "rbf"}),
+        (5, 12, {"kernel": "rbf", "gamma": 1e-4}),
+        (5, 4, {"kernel": "rbf", "gamma": 8.0}),
+        (90, 6, {"kernel": "rbf"}),
+        (3, 5, {"kernel": "sigmoid", "gamma": 0.5}),
+        (3, 3, {"kernel": "sigmoid", "gamma": 0.5, "coef0": -1}),
+        (9, 6, {"kernel": "poly"}),
+        (6, 4, {"kernel": "linear"}),
+        (6, None, {"kernel": "linear"}),
+        (300, 4, {"kernel": "linear"}),
+        (6, 4, {"kernel": "cosine"}),
+    ],
+)
+def test_without_the_matrix(no_dense, n_features, count, params):
+    assert_like_scikit_learn(data(700, n_features), data(30, n_features, 1), count, **params)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_sparse_input(no_dense, kernel):
+    X = data(630, 300)
+    X = sparse.csr_array(X * (X > 2))
+    assert_like_scikit_learn(X[30:], X[:30], 5, kernel=kernel)
+
+
+def test_precomputed(no_dense):
+    X = data(430, 4)
+    K = np.exp(-np.abs(X[:, None] - X[30:]).sum(axis=2))
+    assert_like_scikit_learn(K[30:], K[:30], 5, kernel="precomputed")
+
+
+def test_finds_a_small_cluster_that_the_start_is_unlikely_to_hold(no_dense):
+    X = 100 * data(2000, 5)
+    X[1:3], X[4] = X[0], X[3]
+    assert_allclose(KernelPCA(2, kernel="rbf", gamma=1).fit(X).eigenvalues_, [3, 2], rtol=1e-2)
+
+
+def test_components_beyond_the_rank_are_zero_and_orthonormal(no_dense):
+    X = data(500, 2)
+    model = KernelPCA(5).fit(X)
+    assert_allclose(model.eigenvectors_.T @ model.eigenvectors_, np.eye(5), atol=1e-12)
+    assert (model.transform(X) != 0).any(axis=0).tolist() == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("n_rows", [20, 400])
+def test_constant_data_has_no_components(kernel, n_rows):
+    X = np.full((n_rows, 3), 0.7)
+    assert KernelPCA(kernel=kernel).fit(X).transform(X).shape == (n_rows, 0)
+
+
+def test_all_components_of_an_indefinite_kernel_are_the_positive_ones():
+    X = data(50, 3)
+    K = np.tanh(X @ X.T / 3 + 1)
+    values = np.linalg.eigvalsh((np.eye(50) - 1 / 50) @ K @ (np.eye(50) - 1 / 50))[::-1]
+    assert_allclose(KernelPCA(kernel="sigmoid").fit(X).eigenvalues_, values[values > 1e-10])
+    with pytest.raises(ValueError, match="Lower n_components"):
+        KernelPCA(50, kernel="sigmoid").fit(X)
+
+
+def test_inverse_transform():
+    X = data(300, 4)
+    ours, theirs = assert_like_scikit_learn(X, X, 5, kernel="rbf", fit_inverse_transform=True)
+    components = theirs.transform(X)
+    assert_allclose(
+        ours.inverse_transform(components), theirs.inverse_transform(components), 0, 1e-5
+    )
+    with pytest.raises(ValueError, match="4 components, not 5"):
+        ours.inverse_transform(X)
+    with pytest.raises(NotFittedError):
+        ours.set_params(fit_inverse_transform=False).fit(X).inverse_transform(components)
+
+
+def test_a_solve_cut_short_warns():
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        KernelPCA(3, kernel="rbf", max_iter=1).fit(data(600, 10))
+
+
+def test_all_components_of_too_many_rows_are_refused(no_dense):
+    with pytest.raises(ValueError, match="Set n_components"):
+        KernelPCA(kernel="rbf").fit(data(600, 10))
