@@ -1,1 +1,239 @@
 # Bindings to csrc/linear.
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
+cdef extern from "linear/linear.h" nogil:
+    ctypedef struct svm_design:
+        svm_matrix matrix
+        const int32_t *index
+        int32_t size, split, n_offsets
+        double offset_scale
+
+    ctypedef enum svm_summand:
+        SVM_SUM_ROWS, SVM_SUM_SQUARES, SVM_SUM_NORMAL, SVM_SUM_OUTER
+
+    ctypedef struct svm_loss:
+        int32_t size
+        const double *weight
+        const double *low
+        const double *high
+        double epsilon, softness
+
+    ctypedef struct svm_measures:
+        double loss, gap, violation
+
+    ctypedef struct svm_rows:
+        double *residual
+        double *beta
+        double *curvature
+
+    ctypedef struct svm_goal:
+        double violation, relative_gap
+        int32_t max_epochs
+        double max_passes
+
+    ctypedef struct svm_descent_result:
+        int32_t epochs
+        bool converged
+        double objective, gap
+
+    ctypedef struct svm_descent:
+        svm_design design
+        svm_loss loss
+        const double *target
+        bool free_offsets
+        double sum[2]
+        svm_goal goal
+        double *beta
+        double *coef
+        svm_descent_result result
+
+    svm_status svm_design_product(const svm_design *, const double *, const svm_monitor *, double *)
+    svm_status svm_design_sum(const svm_design *, svm_summand, const double *, const double *,
+                              const svm_monitor *, double *)
+    void svm_design_take(const svm_design *, const int32_t *, const double *, int32_t, double *)
+    svm_measures svm_loss_measure(const svm_loss *, const double *, const double *)
+    svm_status svm_loss_search(const svm_loss *, const svm_rows *, const double *, double, double,
+                               const svm_monitor *, double *)
+    svm_status svm_loss_advance(const svm_loss *, const svm_rows *, double, double *,
+                                const svm_monitor *, int64_t *)
+    svm_status svm_descend(svm_descent *, int32_t, const svm_monitor *)
+
+
+cdef const double *vector_of(const double[::1] vector, int64_t length) except? NULL:
+    require(vector is not None and vector.shape[0] == length, "A vector has the wrong length.")
+    return &vector[0]
+
+
+cdef double *output_of(double[::1] vector, int64_t length) except? NULL:
+    return <double *>vector_of(vector, length)
+
+
+cdef class DesignRows:
+    """Chosen rows of a matrix, followed by offset columns: svm_design."""
+
+    cdef svm_design c
+    cdef Matrix matrix
+    cdef const int32_t[::1] index
+    cdef readonly int32_t size, width
+
+    def __cinit__(self, Matrix matrix not None, const int32_t[::1] index, int n_offsets,
+                  double offset_scale, int64_t split):
+        self.matrix, self.index = matrix, index
+        self.size, self.width = matrix.c.n_rows, matrix.c.n_features + n_offsets
+        require(0 <= n_offsets <= 2, "A design has at most two offsets.")
+        if index is not None:
+            require_count(index.shape[0])
+            require_indices(index, matrix.c.n_rows)
+            self.size, self.c.index = index.shape[0], &index[0]
+        require(0 <= split <= self.size, "The split lies outside the rows.")
+        self.c.matrix, self.c.size = matrix.c, self.size
+        self.c.n_offsets, self.c.offset_scale = n_offsets, offset_scale
+        self.c.split = split if n_offsets == 2 else self.size
+
+    def product(self, w):
+        """Return Z w, or each row's squared norm if w is None."""
+        cdef const double *coef = NULL if w is None else vector_of(w, self.width)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        result = np.empty(self.size)
+        cdef double *out = output_of(result, self.size)
+        with nogil:
+            status = svm_design_product(&self.c, coef, &monitor.c, out)
+        monitor.check(status)
+        return result
+
+    cdef sum(self, svm_summand summand, factor, const double *w, int64_t length):
+        cdef const double *factors = vector_of(factor, self.size)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        result = np.empty(length)
+        cdef double *out = output_of(result, length)
+        with nogil:
+            status = svm_design_sum(&self.c, summand, factors, w, &monitor.c, out)
+        monitor.check(status)
+        return result
+
+    def sum_rows(self, factor):
+        return self.sum(SVM_SUM_ROWS, factor, NULL, self.width)
+
+    def sum_squares(self, factor):
+        return self.sum(SVM_SUM_SQUARES, factor, NULL, self.width)
+
+    def sum_normal(self, factor, w):
+        return self.sum(SVM_SUM_NORMAL, factor, vector_of(w, self.width), self.width)
+
+    def sum_outer(self, factor):
+        require(self.c.matrix.features != NULL, "Dense outer products are left to BLAS.")
+        flat = self.sum(SVM_SUM_OUTER, factor, NULL, <int64_t>self.width * self.width)
+        return flat.reshape(self.width, self.width)
+
+    def take(self, const int32_t[::1] rows not None, scale):
+        require_count(rows.shape[0])
+        require_indices(rows, self.size)
+        cdef const double *scales = vector_of(scale, rows.shape[0])
+        result = np.empty((rows.shape[0], self.width))
+        cdef double[:, ::1] out = result
+        with nogil:
+            svm_design_take(&self.c, &rows[0], scales, rows.shape[0], &out[0, 0])
+        return result
+
+
+cdef class Loss:
+    """The losses of all rows: svm_loss."""
+
+    cdef svm_loss c
+    cdef tuple borrowed
+
+    def __cinit__(self, weight, low, high, double epsilon, double softness):
+        cdef int64_t size = len(weight)
+        require_count(size)
+        self.borrowed = weight, low, high
+        self.c = svm_loss(size, vector_of(weight, size), vector_of(low, size),
+                          vector_of(high, size), epsilon, softness)
+
+    def measure(self, residual, beta):
+        cdef svm_measures found = svm_loss_measure(
+            &self.c, vector_of(residual, self.c.size), vector_of(beta, self.c.size)
+        )
+        return found.loss, found.gap, found.violation
+
+
+cdef class LossRows:
+    """The residuals of a smooth loss, with its derivatives there: svm_rows."""
+
+    cdef svm_rows c
+    cdef Loss loss
+    cdef readonly object residual, beta, curvature
+
+    def __cinit__(self, Loss loss not None, residual):
+        """Take over `residual`."""
+        cdef int32_t size = loss.c.size
+        require(loss.c.softness > 0, "The loss must be smooth.")
+        self.loss, self.residual = loss, residual
+        self.beta, self.curvature = np.zeros(size), np.zeros(size)
+        self.c = svm_rows(output_of(residual, size), output_of(self.beta, size),
+                          output_of(self.curvature, size))
+        self.advance(0.0, np.zeros(size))
+
+    def search(self, slope, double descent, double bend):
+        cdef const double *slopes = vector_of(slope, self.loss.c.size)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        cdef double step
+        with nogil:
+            status = svm_loss_search(&self.loss.c, &self.c, slopes, descent, bend, &monitor.c, &step)
+        monitor.check(status)
+        return step
+
+    def advance(self, double step, slope):
+        cdef double *slopes = output_of(slope, self.loss.c.size)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        cdef int64_t crossings
+        with nogil:
+            status = svm_loss_advance(&self.loss.c, &self.c, step, slopes, &monitor.c, &crossings)
+        monitor.check(status)
+        return crossings
+
+
+cdef svm_goal as_goal(tuple goal) except *:
+    violation, relative_gap, max_epochs, max_passes = goal
+    return svm_goal(violation, relative_gap, min(max_epochs, LARGEST_COUNT), max_passes)
+
+
+cdef tuple outcome_of(svm_descent_result result):
+    return result.objective, result.gap, result.epochs, True if result.converged else False
+
+
+cdef int fill_descent(svm_descent *c, tuple problem) except -1:
+    cdef DesignRows design = <DesignRows?>problem[0]
+    cdef Loss loss = <Loss?>problem[1]
+    target, sums, goal, beta, coef = problem[2:]
+    require(design is not None and loss is not None and loss.c.size == design.size,
+            "The loss needs one term for each row.")
+    c.design, c.loss, c.goal = design.c, loss.c, as_goal(goal)
+    c.target = vector_of(target, design.size)
+    c.beta, c.coef = output_of(beta, design.size), output_of(coef, design.width)
+    c.free_offsets = sums is not None
+    c.sum[0], c.sum[1] = (0, 0) if sums is None else (sums[0], sums[len(sums) - 1])
+    return 0
+
+
+def descend(tuple problems, report=None):
+    """Run svm_descend on tuples (design, loss, target, sums, goal, beta, coef)."""
+    cdef int32_t count = len(problems)
+    cdef Monitor monitor = Monitor(report)
+    cdef svm_status status
+    cdef svm_descent *batch = <svm_descent *>PyMem_Malloc(count * sizeof(svm_descent))
+    if batch == NULL:
+        raise MemoryError
+    try:
+        for k in range(count):
+            fill_descent(batch + k, problems[k])
+        with nogil:
+            status = svm_descend(batch, count, &monitor.c)
+        monitor.check(status)
+        return [outcome_of(batch[k].result) for k in range(count)]
+    finally:
+        PyMem_Free(batch)

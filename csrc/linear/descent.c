@@ -1,0 +1,186 @@
+/* Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan 2008).
+ *
+ * An offset column is shared by all rows, so as a feature it would shorten every step, and a free
+ * offset is a constraint that single steps cannot keep. Both are met by the method of multipliers:
+ * within an epoch each offset is tied by a weak spring to its value at the start of that epoch.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "linear/schedule.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "simd/design.h"
+
+/* The curvature that the spring adds to a step, as a share of the rows' mean squared norm. */
+static const double OFFSET_GAIN = 0.03;
+/* A variable is set aside when it rests further from moving than this share of the violation. */
+static const double SHRINK_SHARE = 0.3;
+/* Those set aside are looked at again once the violation has fallen by this factor. */
+static const double REVIEW_FALL = 0.01;
+
+typedef struct {
+    svm_descent *problem;
+    const svm_design_kernels *kernels;
+    svm_design features; /* the design without its offsets */
+    svm_epoch epoch;
+    double *residual;
+    double mean_norm;
+    double give;    /* the change of a group's sum per unit of its offset: 0 if that is free */
+    double sums[2]; /* each group's sum of beta, less the required sum */
+} descent;
+
+static void set_up(descent *d)
+{
+    svm_descent *p = d->problem;
+    const svm_design *design = &p->design;
+    int32_t size = design->size, n_features = design->matrix.n_features;
+    d->kernels->product(&d->features, NULL, 0, size, d->residual);
+    for (int32_t i = 0; i < size; i++) d->mean_norm += d->residual[i] / size;
+    if (!(d->mean_norm > 0)) d->mean_norm = 1;
+
+    d->give = p->free_offsets ? 0 : 1 / (design->offset_scale * design->offset_scale);
+    double gain = design->n_offsets ? 1 / (d->give + 1 / (OFFSET_GAIN * d->mean_norm)) : 0;
+    for (int g = 0; g < design->n_offsets; g++) {
+        d->epoch.offset[g] = design->offset_scale * p->coef[n_features + g];
+        d->sums[g] = -p->sum[g];
+    }
+    for (int32_t i = 0; i < size; i++) {
+        svm_span span = svm_span_of(design, i);
+        double ridge = p->loss.softness / p->loss.weight[i];
+        double curvature = fmax(d->residual[i] + gain + ridge, 1e-30 * d->mean_norm);
+        d->epoch.coordinates[i] = (svm_coordinate){
+            span.start,     span.count,      i >= design->split, p->beta[i],   p->target[i],
+            p->loss.low[i], p->loss.high[i], ridge,              1 / curvature};
+        d->sums[i >= design->split] += p->beta[i];
+        d->epoch.order[i] = i;
+    }
+    memset(p->coef, 0, (size_t)n_features * sizeof *p->coef);
+    d->kernels->sum(&d->features, SVM_SUM_ROWS, p->beta, NULL, 0, size, p->coef);
+    d->epoch.count = size;
+    d->epoch.coef = p->coef;
+    d->epoch.epsilon = p->loss.epsilon;
+    d->epoch.offset_gain = gain;
+    d->epoch.shrink_beyond = INFINITY;
+}
+
+/* By how much a group's sum misses the one at which its offset is optimal. */
+static double imbalance(const descent *d, int group)
+{
+    return d->sums[group] - d->give * d->epoch.offset[group];
+}
+
+/* Returns the largest violation met, counting what curing an imbalance would cause. */
+static double run_epoch(descent *d)
+{
+    int n_offsets = d->problem->design.n_offsets;
+    svm_epoch *epoch = &d->epoch;
+    double before[2];
+    for (int g = 0; g < n_offsets; g++)
+        before[g] = epoch->offset[g] += epoch->offset_gain * imbalance(d, g);
+    d->kernels->epoch(&d->features.matrix, epoch);
+    double violation = epoch->violation;
+    for (int g = 0; g < n_offsets; g++) {
+        d->sums[g] += (epoch->offset[g] - before[g]) / epoch->offset_gain;
+        violation = fmax(violation, epoch->offset_gain * fabs(imbalance(d, g)));
+    }
+    return violation;
+}
+
+/* Write out the solution, measure it on all rows, and list anew those that may move. */
+static double review(descent *d)
+{
+    svm_descent *p = d->problem;
+    const svm_design *design = &p->design;
+    svm_epoch *epoch = &d->epoch;
+    int32_t n_features = design->matrix.n_features;
+    d->kernels->product(&d->features, p->coef, 0, design->size, d->residual);
+    epoch->count = 0;
+    for (int32_t i = 0; i < design->size; i++) {
+        const svm_coordinate *c = epoch->coordinates + i;
+        double residual = d->residual[i] = c->target - epoch->offset[c->group] - d->residual[i];
+        p->beta[i] = c->beta;
+        double up = c->beta < c->high ? residual - epoch->epsilon : -INFINITY;
+        double down = c->beta > c->low ? -residual - epoch->epsilon : -INFINITY;
+        epoch->order[epoch->count] = i;
+        epoch->count += (c->beta != 0) | (up >= -epoch->shrink_beyond) | (down >= -epoch->shrink_beyond);
+    }
+    svm_measures measures = svm_loss_measure(&p->loss, d->residual, p->beta);
+    double objective = measures.loss, gap = measures.gap;
+    for (int32_t k = 0; k < n_features; k++) objective += p->coef[k] * p->coef[k] / 2;
+    for (int g = 0; g < design->n_offsets; g++) {
+        p->coef[n_features + g] = epoch->offset[g] / design->offset_scale;
+        if (p->free_offsets) continue;
+        objective += d->give * epoch->offset[g] * epoch->offset[g] / 2;
+        gap += imbalance(d, g) * imbalance(d, g) / (2 * d->give);
+    }
+    p->result.objective = objective, p->result.gap = gap;
+    p->result.converged = measures.violation <= p->goal.violation &&
+                          (isinf(p->goal.relative_gap) || gap <= p->goal.relative_gap * objective);
+    return measures.violation;
+}
+
+static void descend(descent *d, svm_run *run)
+{
+    svm_descent *p = d->problem;
+    double passes = 0, largest = 0, least = INFINITY, review_at = 0;
+    uint64_t counter = 0;
+    p->result = (svm_descent_result){0};
+    while (p->result.epochs < p->goal.max_epochs && !svm_run_stopped(run)) {
+        passes += (d->epoch.count + 1.0) / p->design.size;
+        svm_shuffle(d->epoch.order, d->epoch.count, &counter);
+        double violation = run_epoch(d);
+        d->epoch.shrink_beyond = SHRINK_SHARE * violation;
+        if (p->result.epochs++ == 0) review_at = fmax(REVIEW_FALL * violation, p->goal.violation);
+        if (violation <= review_at) {
+            violation = fmax(violation, review(d));
+            p->result.converged &= violation <= p->goal.violation;
+            if (p->result.converged) return;
+            passes += 1;
+            review_at = violation <= p->goal.violation ? violation / 4 /* only the gap is left */
+                                                       : fmax(REVIEW_FALL * violation, p->goal.violation);
+        }
+        largest = fmax(largest, violation), least = fmin(least, violation);
+        atomic_store(&run->gap, violation / p->goal.violation);
+        if (svm_too_slow(&p->goal, passes, largest, least)) break;
+    }
+    review(d);
+    p->result.converged = false;
+}
+
+typedef struct {
+    svm_run *run;
+    svm_descent *problems;
+} batch;
+
+static void solve_some(void *context, svm_job *job)
+{
+    const batch *b = context;
+    svm_arena arena = {0};
+    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
+        svm_descent *p = b->problems + chunk;
+        descent d = {.problem = p,
+                     .kernels = SVM_PICK(svm_design, p->design.matrix.precision),
+                     .features = p->design};
+        d.features.n_offsets = 0;
+        int32_t size = p->design.size;
+        if (!SVM_CARVE(b->run, &arena, SVM_ARRAY(d.epoch.coordinates, size),
+                       SVM_ARRAY(d.epoch.order, size), SVM_ARRAY(d.residual, size)))
+            break;
+        set_up(&d);
+        descend(&d, b->run);
+        if (p->result.converged) atomic_fetch_add(&b->run->finished, 1);
+    }
+    svm_arena_free(&arena);
+}
+
+svm_status svm_descend(svm_descent *problems, int32_t count, const svm_monitor *monitor)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    batch b = {&run, problems};
+    double cycles = 0;
+    for (int32_t k = 0; k < count; k++) cycles += 20 * svm_design_entries(&problems[k].design);
+    svm_parallel(&run, count, cycles, solve_some, &b);
+    return svm_run_end(&run);
+}

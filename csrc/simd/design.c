@@ -1,0 +1,231 @@
+#include "simd/design.h"
+
+#include <math.h>
+
+#include "simd/vector.h"
+
+enum { WIDE_LANES = VECTOR_BYTES / sizeof(double), LINE_BYTES = 64 };
+
+/* Rows are picked a block at a time, so that no branch depends on which have a zero factor. */
+enum { PICK_BLOCK = 256 };
+/* Rows read out of order are requested this many ahead; past their first lines the CPU takes over. */
+enum { ROWS_AHEAD = 4, LINES_AHEAD = 4 };
+
+typedef double wide __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+typedef real narrow __attribute__((vector_size(WIDE_LANES * sizeof(real)), aligned(4), may_alias));
+
+INLINE wide widen(const real *x) { return __builtin_convertvector(*(const narrow *)x, wide); }
+
+INLINE double total(wide v)
+{
+#if defined(__AVX512F__)
+    return _mm512_reduce_add_pd(v);
+#else
+    double sum = v[0];
+    UNROLL for (int lane = 1; lane < WIDE_LANES; lane++) sum += v[lane];
+    return sum;
+#endif
+}
+
+/* ---- One row ---- */
+
+typedef struct {
+    const real *values;
+    const int32_t *features; /* NULL if dense */
+    int32_t count;
+} row;
+
+INLINE row row_at(const svm_matrix *matrix, int64_t start, int32_t count)
+{
+    const int32_t *features = matrix->features ? matrix->features + start : NULL;
+    return (row){(const real *)matrix->values + start, features, count};
+}
+
+INLINE row row_of(const svm_design *design, int32_t i)
+{
+    svm_span span = svm_span_of(design, i);
+    return row_at(&design->matrix, span.start, span.count);
+}
+
+INLINE int32_t feature_of(row x, int32_t k) { return x.features ? x.features[k] : k; }
+
+INLINE int32_t offset_column(const svm_design *design, int32_t i)
+{
+    return design->matrix.n_features + (i >= design->split);
+}
+
+INLINE void prefetch(row x)
+{
+    UNROLL for (uintptr_t byte = 0; byte < LINES_AHEAD * LINE_BYTES; byte += LINE_BYTES) {
+        __builtin_prefetch((const void *)((uintptr_t)x.values + byte));
+        if (x.features) __builtin_prefetch((const void *)((uintptr_t)x.features + byte / 2));
+    }
+}
+
+INLINE double dot(row x, const double *w)
+{
+    int32_t k = 0;
+    if (x.features) {
+        double sums[4] = {0};
+        for (; k + 4 <= x.count; k += 4)
+            UNROLL for (int j = 0; j < 4; j++) sums[j] += x.values[k + j] * w[x.features[k + j]];
+        for (; k < x.count; k++) sums[0] += x.values[k] * w[x.features[k]];
+        return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    wide even = {0}, odd = {0};
+    for (; k + 2 * WIDE_LANES <= x.count; k += 2 * WIDE_LANES) {
+        even += widen(x.values + k) * *(const wide *)(w + k);
+        odd += widen(x.values + k + WIDE_LANES) * *(const wide *)(w + k + WIDE_LANES);
+    }
+    if (k + WIDE_LANES <= x.count) {
+        even += widen(x.values + k) * *(const wide *)(w + k);
+        k += WIDE_LANES;
+    }
+    double rest = 0;
+    for (; k < x.count; k++) rest += x.values[k] * w[k];
+    return total(even + odd) + rest;
+}
+
+INLINE double squared_norm(row x)
+{
+    wide sums = {0};
+    int32_t k = 0;
+    for (; k + WIDE_LANES <= x.count; k += WIDE_LANES)
+        sums += widen(x.values + k) * widen(x.values + k);
+    double rest = 0;
+    for (; k < x.count; k++) rest += (double)x.values[k] * x.values[k];
+    return total(sums) + rest;
+}
+
+/* out += factor x */
+INLINE void add(row x, double factor, double *restrict out)
+{
+    int32_t k = 0;
+    if (x.features) {
+        for (; k < x.count; k++) out[x.features[k]] += factor * x.values[k];
+        return;
+    }
+    for (; k + WIDE_LANES <= x.count; k += WIDE_LANES)
+        *(wide *)(out + k) += widen(x.values + k) * factor;
+    for (; k < x.count; k++) out[k] += factor * x.values[k];
+}
+
+/* ---- Passes over the rows ---- */
+
+INLINE double output(const svm_design *design, int32_t i, const double *w)
+{
+    double offset = design->n_offsets ? design->offset_scale * w[offset_column(design, i)] : 0;
+    return dot(row_of(design, i), w) + offset;
+}
+
+static void product(const svm_design *shared, const double *w, int32_t begin, int32_t end,
+                    double *out)
+{
+    const svm_design design = *shared; /* a copy, which stores cannot alias */
+    if (w) {
+        for (int32_t i = begin; i < end; i++) out[i] = output(&design, i, w);
+        return;
+    }
+    double offset = design.n_offsets ? design.offset_scale * design.offset_scale : 0;
+    for (int32_t i = begin; i < end; i++) out[i] = squared_norm(row_of(&design, i)) + offset;
+}
+
+INLINE void add_summand(const svm_design *design, svm_summand summand, int32_t i, double factor,
+                        const double *w, double *out)
+{
+    row x = row_of(design, i);
+    double scale = design->offset_scale;
+    int64_t width = svm_design_width(design), offset = offset_column(design, i);
+    if (summand == SVM_SUM_SQUARES) {
+        for (int32_t k = 0; k < x.count; k++)
+            out[feature_of(x, k)] += factor * x.values[k] * x.values[k];
+        if (design->n_offsets) out[offset] += factor * scale * scale;
+    } else if (summand == SVM_SUM_OUTER) {
+        for (int32_t k = 0; k < x.count; k++)
+            add((row){x.values, x.features, k + 1}, factor * x.values[k],
+                out + feature_of(x, k) * width);
+        if (!design->n_offsets) return;
+        add(x, factor * scale, out + offset * width);
+        out[offset * width + offset] += factor * scale * scale;
+    } else {
+        if (summand == SVM_SUM_NORMAL) factor *= output(design, i, w);
+        add(x, factor, out);
+        if (design->n_offsets) out[offset] += factor * scale;
+    }
+}
+
+static void sum(const svm_design *shared, svm_summand summand, const double *factor,
+                const double *w, int32_t begin, int32_t end, double *out)
+{
+    const svm_design design = *shared;
+    for (int32_t first = begin; first < end; first += PICK_BLOCK) {
+        int32_t picked[PICK_BLOCK], count = 0;
+        int32_t last = end - first < PICK_BLOCK ? end : first + PICK_BLOCK;
+        for (int32_t i = first; i < last; i++) {
+            picked[count] = i;
+            count += factor[i] != 0;
+        }
+        bool scattered = 4 * count < PICK_BLOCK;
+        for (int32_t j = 0; j < count; j++) {
+            if (scattered && j + ROWS_AHEAD < count) prefetch(row_of(&design, picked[j + ROWS_AHEAD]));
+            add_summand(&design, summand, picked[j], factor[picked[j]], w, out);
+        }
+    }
+}
+
+static void take(const svm_design *shared, const int32_t *rows, const double *scale, int32_t count,
+                 double *out)
+{
+    const svm_design design = *shared;
+    size_t width = (size_t)svm_design_width(&design);
+    memset(out, 0, (size_t)count * width * sizeof *out);
+    for (int32_t j = 0; j < count; j++) {
+        if (j + ROWS_AHEAD < count) prefetch(row_of(&design, rows[j + ROWS_AHEAD]));
+        add_summand(&design, SVM_SUM_ROWS, rows[j], scale[j], NULL, out + (size_t)j * width);
+    }
+}
+
+/* ---- Coordinate descent ---- */
+
+INLINE double greater(double a, double b) { return a > b ? a : b; }
+INLINE double lesser(double a, double b) { return a < b ? a : b; }
+
+static void run_epoch(const svm_matrix *shared, svm_epoch *state)
+{
+    const svm_matrix matrix = *shared;
+    svm_epoch epoch = *state;
+    int32_t kept = 0;
+    epoch.violation = 0;
+    for (int32_t j = 0; j < epoch.count; j++) {
+        if (j + 2 * ROWS_AHEAD < epoch.count) {
+            __builtin_prefetch(epoch.coordinates + epoch.order[j + 2 * ROWS_AHEAD]);
+            const svm_coordinate *soon = epoch.coordinates + epoch.order[j + ROWS_AHEAD];
+            prefetch(row_at(&matrix, soon->start, soon->count));
+        }
+        svm_coordinate *c = epoch.coordinates + epoch.order[j];
+        row x = row_at(&matrix, c->start, c->count);
+        double beta = c->beta;
+        double pull = c->target - epoch.offset[c->group] - c->ridge * beta - dot(x, epoch.coef);
+        double up = beta < c->high ? pull - (beta >= 0 ? epoch.epsilon : -epoch.epsilon) : -INFINITY;
+        double down = beta > c->low ? (beta > 0 ? epoch.epsilon : -epoch.epsilon) - pull : -INFINITY;
+        double violation = greater(up, down);
+        epoch.order[kept] = epoch.order[j];
+        kept += violation >= -epoch.shrink_beyond;
+        if (violation <= 0) continue;
+        epoch.violation = greater(violation, epoch.violation);
+        double moved = greater(beta + (pull - epoch.epsilon) * c->reach, 0) +
+                       lesser(beta + (pull + epoch.epsilon) * c->reach, 0);
+        c->beta = lesser(greater(moved, c->low), c->high);
+        add(x, c->beta - beta, epoch.coef);
+        epoch.offset[c->group] += epoch.offset_gain * (c->beta - beta);
+    }
+    epoch.count = kept;
+    *state = epoch;
+}
+
+const svm_design_kernels SVM_NAME(svm_design) = {
+    .product = product,
+    .sum = sum,
+    .take = take,
+    .epoch = run_epoch,
+};
