@@ -69,6 +69,11 @@ cdef double *output_of(double[::1] vector, int64_t length) except? NULL:
     return <double *>vector_of(vector, length)
 
 
+def checked_matrix(X):
+    """Return X as C sees it, for any number of designs to share."""
+    return Matrix(X)
+
+
 cdef class DesignRows:
     """Chosen rows of a matrix, followed by offset columns: svm_design."""
 
@@ -93,7 +98,9 @@ cdef class DesignRows:
 
     def product(self, w):
         """Return Z w, or each row's squared norm if w is None."""
-        cdef const double *coef = NULL if w is None else vector_of(w, self.width)
+        cdef const double *coef = NULL
+        if w is not None:
+            coef = vector_of(w, self.width)
         cdef Monitor monitor = Monitor()
         cdef svm_status status
         result = np.empty(self.size)
@@ -222,7 +229,7 @@ cdef int fill_descent(svm_descent *c, tuple problem) except -1:
 
 def descend(tuple problems, report=None):
     """Run svm_descend on tuples (design, loss, target, sums, goal, beta, coef)."""
-    cdef int32_t count = len(problems)
+    cdef int32_t k, count = len(problems)
     cdef Monitor monitor = Monitor(report)
     cdef svm_status status
     cdef svm_descent *batch = <svm_descent *>PyMem_Malloc(count * sizeof(svm_descent))

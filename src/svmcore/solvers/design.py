@@ -1,0 +1,111 @@
+"""The design matrix Z of a linear model: chosen rows of X, followed by offset columns.
+
+X is never copied or converted if it is CSR or row-major. All arithmetic is in float64.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from svmcore._native import core
+from svmcore._typing import Array, Matrix
+
+#: Rows go to BLAS in blocks that stay in the L2 cache, yet are deep enough for its full speed.
+BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
+#: BLAS multiplies a dense block this many times faster per entry than we multiply sparse rows.
+BLAS_ADVANTAGE = 60
+
+
+class Design:
+    """All rows of a float array or canonical CSR matrix, without offsets; `select` makes others."""
+
+    def __init__(self, X: Matrix) -> None:
+        self.X = X
+        self.is_sparse = not isinstance(X, np.ndarray)
+        self.n_features: int = X.shape[1]
+        self._matrix = core.checked_matrix(X)
+        self._lay_out(None, 0, 1.0, 0)
+
+    def _lay_out(self, index: Array | None, n_offsets: int, scale: float, split: int) -> None:
+        self.index = None if index is None else np.ascontiguousarray(index, dtype=np.int32)
+        self.n_offsets, self.offset_scale = n_offsets, float(scale)
+        self.native = core.DesignRows(self._matrix, self.index, n_offsets, scale, split)
+        self.size, self.width = self.native.size, self.native.width
+        self.split = split if n_offsets == 2 else self.size
+        per_row = self.X.nnz / self.X.shape[0] if self.is_sparse else self.n_features
+        self.row_entries: float = per_row + n_offsets
+        self._norms: Array | None = None
+
+    def select(
+        self, index: Array | None, n_offsets: int = 0, scale: float = 1.0, split: int = 0
+    ) -> Design:
+        """Return the design of rows `index` of X (None: all), with offset columns of `scale`.
+
+        Of two offsets, the first belongs to the first `split` rows and the second to the rest.
+        """
+        other = copy.copy(self)
+        other._lay_out(index, n_offsets, scale, split)
+        return other
+
+    def restrict(self, rows: Array) -> Design:
+        """Return the design of some of these rows, given in rising order."""
+        index = rows if self.index is None else self.index[rows]
+        split = int(np.searchsorted(rows, self.split))
+        return self.select(index, self.n_offsets, self.offset_scale, split)
+
+    @property
+    def norms(self) -> Array:
+        """Each row's squared norm."""
+        if self._norms is None:
+            self._norms = self.native.product(None)
+        return self._norms
+
+    @property
+    def outer_cost(self) -> float:
+        """The multiplications at BLAS speed that one row adds to `gram`."""
+        dense = self.width**2 / 2
+        return min(dense, BLAS_ADVANTAGE * self.row_entries**2 / 2) if self.is_sparse else dense
+
+    def product(self, coef: Array) -> Array:
+        """Return Z coef."""
+        return self.native.product(coef)
+
+    def sum_rows(self, factor: Array) -> Array:
+        """Return Zᵀ factor, at a cost in proportion to the nonzero factors."""
+        return self.native.sum_rows(factor)
+
+    def take(self, rows: Array, scale: Array) -> Array:
+        """Return diag(scale) Z[rows] as a dense array."""
+        return self.native.take(rows.astype(np.int32), scale)
+
+    def take_sparse(self, rows: Array, scale: Array) -> Matrix:
+        """Return diag(scale) Z[rows] as a CSR matrix."""
+        part = sparse.csr_array(self.X[rows if self.index is None else self.index[rows]])
+        offsets = np.zeros((len(rows), self.n_offsets))
+        if self.n_offsets:
+            offsets[np.arange(len(rows)), (rows >= self.split).astype(int)] = self.offset_scale
+        part = sparse.hstack([part, sparse.csr_array(offsets)], format="csr", dtype=np.float64)
+        part.data *= np.repeat(scale, np.diff(part.indptr))
+        return part
+
+    def blocks(self, factor: Array) -> Iterator[Array]:
+        """Yield dense blocks B whose BᵀB add up to Zᵀ diag(max(factor, 0)) Z."""
+        rows = np.flatnonzero(factor > 0)
+        step = max(BLOCK_ENTRIES // self.width, LEAST_BLOCK_ROWS)
+        for start in range(0, len(rows), step):
+            chosen = rows[start : start + step]
+            yield self.take(chosen, np.sqrt(factor[chosen]))
+
+    def add_gram(self, factor: Array, gram: Array) -> None:
+        """Add Zᵀ diag(factor) Z to the upper triangle of the column-major `gram`."""
+        if self.outer_cost < self.width**2 / 2:
+            gram += self.native.sum_outer(factor).T
+            return
+        for sign in (1.0, -1.0):
+            for block in self.blocks(sign * factor):
+                blas.dsyrk(sign, block.T, 1.0, gram, overwrite_c=True)

@@ -1,0 +1,72 @@
+"""The problem that the linear solvers share, with Z a `Design`:
+
+    primal   minimise  ½‖w‖² + Σ lossᵢ(tᵢ − zᵢ·w)
+    dual     minimise  ½‖Zᵀβ‖² − tᵀβ + ε‖β‖₁ + ½ softness Σ βᵢ²/weightᵢ   over  low ≤ β ≤ high
+
+Each loss is the conjugate of its row's dual terms, and w = Zᵀβ at the optimum. With c = C times
+the sample weight as `weight`:
+
+    loss                          t    ε        softness   bounds
+    hinge                         ±1   0        0          [0, c] or [−c, 0]
+    squared hinge                 ±1   0        ½          [0, ∞) or (−∞, 0]
+    ε-insensitive                 y    epsilon  0          [−c, c]
+    squared ε-insensitive         y    epsilon  ½          none
+
+If `sums` is given the offsets are free: they have no penalty, and β must add up to sums[g] over
+the rows of offset g. That is the dual of the kernel SVMs, with K = XXᵀ.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from svmcore._native import core
+from svmcore._typing import Array
+from svmcore.solvers.design import Design
+
+
+class LinearProblem(NamedTuple):
+    """Weights are positive and low ≤ 0 ≤ high; bounds are finite if `softness` is zero."""
+
+    design: Design
+    target: Array
+    weight: Array
+    low: Array
+    high: Array
+    epsilon: float = 0.0
+    softness: float = 0.0
+    sums: tuple[float, ...] | None = None
+
+    def loss(self, extra_softness: float = 0.0) -> core.Loss:
+        softness = self.softness + extra_softness
+        return core.Loss(self.weight, self.low, self.high, self.epsilon, softness)
+
+
+class Goal(NamedTuple):
+    """A solver has converged when both measures are within their limits."""
+
+    #: How far any residual may be from the values at which its β is optimal.
+    violation: float
+    #: The duality gap as a share of the primal objective; it has no meaning with free offsets.
+    relative_gap: float = math.inf
+    #: For each method: epochs of coordinate descent, or Newton steps.
+    max_steps: int = 1000
+
+
+class LinearSolution(NamedTuple):
+    """A primal and a dual point. Either may be None in a starting point."""
+
+    coef: Array
+    beta: Array
+    objective: float = math.inf
+    gap: float = math.inf
+    steps: int = 0
+    converged: bool = False
+
+
+def inner(a: Array, b: Array) -> float:
+    """Return a·b without BLAS, whose threads would wake and compete with ours."""
+    return float(np.einsum("i,i->", a, b))

@@ -1,0 +1,212 @@
+"""A second-order method for a `LinearProblem`: the proximal point method on the dual, whose
+subproblems are solved in the primal by semismooth Newton steps (Rockafellar 1976; Keerthi and
+DeCoste 2005).
+
+A stage adds ½ smoothing Σ (βᵢ − β̄ᵢ)²/weightᵢ to the dual, where β̄ is the last stage's solution.
+That rounds the kinks of the losses, so the primal is piecewise quadratic with a continuous
+gradient, and Newton's method with an exact line search solves it in finitely many steps. Its
+Hessian has a term only for each row on a rounded part. From stage to stage the smoothing falls.
+
+No step depends on how the features are scaled, the bounds on β are met exactly, and any β or w
+serves as a starting point.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from svmcore._native import core
+from svmcore._typing import Array
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
+from svmcore.solvers.newton_system import NewtonSystem
+
+#: In the first stage a typical row's curvature is at most this many times the penalty's.
+FIRST_STIFFNESS = 100.0
+#: The smoothing falls by the first factor after a stage, or by the second if that was easy.
+FALL, FAST_FALL, EASY_STEPS = 0.2, 0.03, 2
+#: A stage ends when its Newton decrement is below this share of its proximal term.
+STAGE_PRECISION = 0.01
+#: The curvature given to a free offset, which may have none, beside a penalty of 1.
+OFFSET_DAMPING = 1e-4
+#: Rounding error has the last word after this many stages that gain nothing.
+IDLE_STAGES = 3
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Measures(NamedTuple):
+    """How near to the optimum a pair (w, β) is."""
+
+    objective: float
+    #: The duality gap is the sum of the rows' share and ½‖w − Zᵀβ‖².
+    row_gap: float
+    mismatch: float
+    violation: float
+    #: The share of the gap that rounding the residuals may cause.
+    rounding: float
+
+
+class Iterate(Protocol):
+    """What the stages need of a problem and its current point."""
+
+    coef: Array
+    beta: Array
+    #: The norm of the longest row, the softness of the loss, and the typical residual.
+    radius: float
+    softness: float
+    spread: float
+
+    def begin_stage(self, smoothing: float) -> None: ...
+    def step(self) -> bool:
+        """Take a Newton step, and say whether the stage is solved well enough."""
+
+    def measure(self, afresh: bool) -> Measures:
+        """Measure the point; `afresh` discards the errors that updating has gathered."""
+
+
+def run_stages(
+    iterate: Iterate, smoothing: float, goal: Goal, report: Callable[[float], None] | None
+) -> LinearSolution:
+    """Lower the smoothing until the goal is met, or rounding error or `max_steps` forbids it."""
+
+    def shortfalls(found: Measures) -> tuple[float, float]:
+        """Return what less smoothing would cure and what more steps would, in units of the goal."""
+        allowed = goal.relative_gap * found.objective + found.rounding + 1e-300
+        gap = math.isfinite(goal.relative_gap) * 2 / allowed if allowed > 0 else 0.0
+        return (
+            max(found.violation / goal.violation, gap * found.row_gap),
+            max(iterate.radius * found.mismatch / goal.violation, gap * found.mismatch**2 / 2),
+        )
+
+    steps, idle, best = 0, 0, math.inf
+    while steps < goal.max_steps and idle < IDLE_STAGES:
+        smoothing *= smoothing > iterate.softness
+        iterate.begin_stage(smoothing)
+        before, steps = steps, steps + 1
+        while not iterate.step() and steps < goal.max_steps:
+            steps += 1
+        rows, rest = shortfalls(found := iterate.measure(afresh=False))
+        if max(rows, rest) <= 1:
+            rows, rest = shortfalls(found := iterate.measure(afresh=True))
+            if max(rows, rest) <= 1:
+                break
+        if report:
+            report(max(rows, rest))
+        if rows > 1 and smoothing > EPSILON * min(iterate.spread, goal.violation):
+            smoothing *= FAST_FALL if steps - before <= EASY_STEPS else FALL
+        else:
+            idle = 0 if max(rows, rest) < best / 2 else idle + 1
+            best = min(best, max(rows, rest))
+    else:
+        found = iterate.measure(afresh=True)
+    gap = found.row_gap + found.mismatch**2 / 2
+    converged = max(shortfalls(found)) <= 1
+    if steps < goal.max_steps and math.isfinite(goal.relative_gap):
+        converged |= gap <= goal.relative_gap * found.objective + found.rounding
+    return LinearSolution(iterate.coef, iterate.beta, found.objective, gap, steps, converged)
+
+
+def first_smoothing(norms: Array, weight: Array, spread: float) -> float:
+    """Return a smoothing at which Newton's method needs few steps from any start."""
+    typical = inner(norms, weight) / len(weight) / FIRST_STIFFNESS
+    return max(typical, spread)
+
+
+class _Iterate:
+    """The point of a `LinearProblem`. Within a stage, residuals are shifted by smoothing·β̄/weight."""
+
+    def __init__(self, problem: LinearProblem, start: LinearSolution | None) -> None:
+        self.problem, self.design = problem, problem.design
+        design, target = problem.design, problem.target
+        self.softness = problem.softness
+        self.radius = math.sqrt(design.norms.max())
+        self.spread = float(np.abs(target).mean())
+        self.penalty, self.pull = np.ones(design.width), np.zeros(design.width)
+        if problem.sums is not None:
+            self.penalty[design.n_features :] = 0
+            self.pull[design.n_features :] = np.multiply(problem.sums, design.offset_scale)
+        self.system = NewtonSystem(design, np.maximum(self.penalty, OFFSET_DAMPING))
+        self.coef = np.zeros(design.width) if start is None else start.coef.copy()
+        self.beta = np.zeros(design.size) if start is None else start.beta
+        self.residual = target.copy() if start is None else target - design.product(self.coef)
+        self.smoothing = 0.0
+        self.rows: core.LossRows | None = None
+
+    def _gradient_at(self, beta: Array) -> Array:
+        return self.penalty * self.coef + self.pull - self.design.sum_rows(beta)
+
+    def begin_stage(self, smoothing: float) -> None:
+        problem, last = self.problem, self.rows
+        self.forecast: tuple[Array, Array] | None = None
+        if last is not None and self.smoothing:
+            # Less smoothing throws most rows off the rounded parts to which they will return.
+            # So the first step is taken as if they had stayed (Madsen and Nielsen 1993).
+            change = np.where(last.curvature != 0, self.beta - self.centre, 0.0)
+            change *= self.smoothing / (self.softness + smoothing)
+            self.forecast = last.curvature, self.gradient - self.design.sum_rows(change)
+        self.smoothing, self.centre = smoothing, self.beta
+        self.shift = smoothing * self.centre / problem.weight if smoothing else 0.0
+        self.rows = core.LossRows(problem.loss(smoothing), self.residual + self.shift)
+        self.beta = self.rows.beta
+        if last is None:
+            self.gradient = self._gradient_at(self.beta)
+            self.first_size = math.sqrt(inner(self.gradient, self.gradient)) + 1e-300
+        else:
+            self.gradient = self.gradient - self.design.sum_rows(self.beta - self.centre)
+
+    def step(self) -> bool:
+        rows, softness = self.rows, self.softness + self.smoothing
+        assert rows is not None
+        forecast, self.forecast = self.forecast, None
+        curvature, gradient = forecast or (rows.curvature, self.gradient)
+        direction = self.system.solve(curvature, softness, -gradient, 0.1)
+        descent = inner(self.gradient, direction)
+        if not descent < 0:
+            return forecast is None
+        slope, penalised = self.design.product(direction), self.penalty * direction
+        length = rows.search(slope, descent, inner(penalised, direction))
+        crossings = rows.advance(length, slope)
+        self.coef += length * direction
+        self.gradient += length * penalised - self.design.sum_rows(slope)
+        if forecast is not None:
+            return abs(length - 1) < 1e-3 and np.array_equal(curvature, rows.curvature)
+        if not crossings:
+            return True
+        if not self.smoothing:
+            return -descent <= EPSILON * inner(self.coef, self.coef)
+        moved = self.beta - self.centre
+        proximal = self.smoothing * inner(moved, moved / self.problem.weight)
+        return -descent <= STAGE_PRECISION * proximal
+
+    def measure(self, afresh: bool) -> Measures:
+        problem = self.problem
+        if afresh or self.rows is None:
+            self.residual = problem.target - self.design.product(self.coef)
+            self.gradient = self._gradient_at(self.beta)
+        else:
+            self.residual = self.rows.residual - self.shift
+        loss, row_gap, violation = problem.loss().measure(self.residual, self.beta)
+        objective = loss + inner(self.coef, self.penalty * self.coef / 2 + self.pull)
+        mismatch = math.sqrt(inner(self.gradient, self.gradient))
+        return Measures(objective, row_gap, mismatch, violation, 1e-13 * abs(objective))
+
+
+def solve_newton(
+    problem: LinearProblem,
+    goal: Goal,
+    start: LinearSolution | None = None,
+    report: Callable[[float], None] | None = None,
+) -> LinearSolution:
+    """Solve the problem, from `start` if given. `report` hears the distance in units of the goal."""
+    iterate = _Iterate(problem, start)
+    spread = 0.0 if problem.softness else iterate.spread
+    smoothing = first_smoothing(problem.design.norms, problem.weight, spread)
+    if start is not None:
+        violation = problem.loss().measure(iterate.residual, start.beta)[2]
+        smoothing = 0.0 if problem.softness else min(smoothing, max(violation, goal.violation))
+    if not problem.softness:
+        smoothing = smoothing or 1.0
+    return run_stages(iterate, smoothing, goal, report)

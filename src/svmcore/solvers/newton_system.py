@@ -1,0 +1,163 @@
+"""The Newton system  (P + Zᵀ diag(c) Z) x = b,  where P is diagonal and most of c may be zero.
+
+With m rows of nonzero c and d columns, it is solved by the cheapest of
+
+- a Cholesky factor of the d×d matrix, which is kept and updated by the rows that changed;
+- one of the m×m matrix of the Woodbury identity;
+- conjugate gradients, if both are too large.
+
+Squaring Z squares its condition. Where that leaves too few digits, a QR factor takes over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from svmcore._typing import Array
+from svmcore.solvers.design import BLAS_ADVANTAGE, Design
+from svmcore.solvers.linear_problem import inner
+
+#: The order of the largest matrix that is factorised: 72 MB, of which a few copies are held.
+LARGEST_ORDER = 3000
+#: Below this order a factorisation takes microseconds, and the d×d form is the more accurate.
+SMALL_ORDER = 128
+#: A squared pivot this far below its diagonal entry has kept about three digits.
+LEAST_PIVOT = 1e-13
+#: The Woodbury form subtracts numbers that are larger than their difference by c·‖z‖².
+LARGEST_CANCELLATION = 1e11
+#: Taking rows out of the matrix may cancel this much of its diagonal before it is built afresh.
+LARGEST_DOWNDATE = 1e4
+#: An inexact direction still descends, so conjugate gradients may stop after this many steps.
+MOST_CG_STEPS = 1000
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """Overwrite a column-major upper triangle with its factor; None if that is unreliable."""
+    diagonal = matrix.diagonal().copy()
+    factor, failed = lapack.dpotrf(matrix, overwrite_a=True, clean=False)
+    return None if failed or not (factor.diagonal() ** 2 > LEAST_PIVOT * diagonal).all() else factor
+
+
+def conjugate_gradients(
+    multiply: Callable[[Array], Array], diagonal: Array, right: Array, precision: float
+) -> Array:
+    """Solve a positive definite system until the scaled residual has fallen by `precision`."""
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = residual / diagonal
+    size = inner(residual, direction)
+    enough = precision**2 * size
+    for _ in range(MOST_CG_STEPS):
+        image = multiply(direction)
+        bend = inner(direction, image)
+        if not bend > 0:
+            break
+        solution += size / bend * direction
+        residual -= size / bend * image
+        scaled = residual / diagonal
+        size, previous = inner(residual, scaled), size
+        if size <= enough:
+            break
+        direction *= size / previous
+        direction += scaled
+    return solution
+
+
+class Gram:
+    """The upper triangle of Zᵀ diag(c) Z, for a c that changes in few places at a time."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._curvature: Array | None = None
+
+    def update(self, curvature: Array, floor: Array | float) -> Array:
+        """Return the matrix, with rounding errors that are small beside its diagonal + `floor`."""
+        if self._curvature is not None:
+            change = curvature - self._curvature
+            if np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
+                self._design.add_gram(change, self._matrix)
+                self._curvature[:] = curvature
+                diagonal = self._matrix.diagonal()
+                np.maximum(self._peak, diagonal, out=self._peak)
+                if (self._peak <= LARGEST_DOWNDATE * (diagonal + floor)).all():
+                    return self._matrix
+        self._matrix: Array = np.zeros((self._design.width,) * 2, order="F")
+        self._design.add_gram(curvature, self._matrix)
+        self._curvature = curvature.copy()
+        self._peak: Array = self._matrix.diagonal().copy()
+        return self._matrix
+
+
+class NewtonSystem:
+    """The systems of one design and one diagonal `penalty` P."""
+
+    def __init__(self, design: Design, penalty: Array) -> None:
+        self._design, self._penalty = design, penalty
+        self._gram = Gram(design)
+
+    def solve(self, curvature: Array, softness: float, right: Array, precision: float) -> Array:
+        """Solve for c = curvature / softness; an iterative method stops at `precision`."""
+        width = self._design.width
+        if width <= SMALL_ORDER:
+            return self._by_columns(curvature, softness, right)
+        rows = np.flatnonzero(curvature != 0)
+        if len(rows) == 0:
+            return right / self._penalty
+        by_rows = len(rows) ** 3 / 6 + len(rows) ** 2 / 2 * self._row_product_cost()
+        if len(rows) <= LARGEST_ORDER and (width > LARGEST_ORDER or by_rows < width**3 / 4):
+            solution = self._by_rows(rows, curvature[rows] / softness, right)
+            if solution is not None:
+                return solution
+        if width <= LARGEST_ORDER:
+            return self._by_columns(curvature, softness, right)
+        return self._iteratively(rows, curvature[rows] / softness, right, precision)
+
+    def _by_columns(self, curvature: Array, softness: float, right: Array) -> Array:
+        ridge = softness * self._penalty
+        matrix = self._gram.update(curvature, ridge).copy(order="F")
+        matrix.reshape(-1, order="F")[:: len(ridge) + 1] += ridge
+        factor = cholesky(matrix)
+        if factor is None:
+            factor = np.diag(np.sqrt(ridge)).T
+            for block in self._design.blocks(curvature):
+                factor = lapack.dtpqrt(0, min(len(ridge), 32), factor, block, overwrite_a=True)[0]
+        return lapack.dpotrs(factor, softness * right)[0]
+
+    def _row_product_cost(self) -> float:
+        """The multiplications at BLAS speed in a product of two rows."""
+        design = self._design
+        return min(design.width, BLAS_ADVANTAGE * design.row_entries)
+
+    def _by_rows(self, rows: Array, curvature: Array, right: Array) -> Array | None:
+        """With A = diag(√c) Z P^(−½), the inverse is P^(−½) (I − Aᵀ (I + AAᵀ)⁻¹ A) P^(−½)."""
+        design, root, unit = self._design.restrict(rows), np.sqrt(curvature), self._penalty**-0.5
+        if not (curvature * design.norms).max() < LARGEST_CANCELLATION:
+            return None
+        if design.is_sparse and self._row_product_cost() < design.width:
+            part = self._design.take_sparse(rows, root)
+            part.data *= unit[part.indices]
+            matrix = (part @ part.T).toarray().T
+        else:
+            part = self._design.take(rows, root)
+            part[:, design.n_features :] *= unit[design.n_features :]
+            matrix = blas.dsyrk(1.0, part.T, trans=True)
+        matrix.reshape(-1, order="F")[:: len(rows) + 1] += 1
+        factor = cholesky(matrix)
+        if factor is None:
+            return None
+        shares = lapack.dpotrs(factor, root * design.product(right / self._penalty))[0]
+        return (right - design.sum_rows(root * shares)) / self._penalty
+
+    def _iteratively(self, rows: Array, curvature: Array, right: Array, precision: float) -> Array:
+        native = self._design.restrict(rows).native
+        # The plain diagonal spreads the many eigenvalues that equal P, so it is mostly P here
+        # (Hsia, Chiang and Lin 2018).
+        diagonal = self._penalty + 0.01 * native.sum_squares(curvature)
+        return conjugate_gradients(
+            lambda x: native.sum_normal(curvature, x) + self._penalty * x,
+            diagonal,
+            right,
+            precision,
+        )
