@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
+from svmcore._threads import in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
@@ -23,6 +24,8 @@ KERNEL_NAMES = frozenset(
     {"linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian", "precomputed"}
     | {"chi2", "additive_chi2"}
 )
+_SCALAR_COST = 20  # Of a feature in scalar code, in the units of `in_parts`.
+_FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
 
 
 def dense(X: Matrix) -> Array:
@@ -53,9 +56,15 @@ def _by_scikit_learn(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     if kernel.name in ("chi2", "additive_chi2"):
         A, B = np.array(dense(A)), np.array(dense(B))
     name, gamma, degree, coef0 = kernel
-    return pairwise.pairwise_kernels(
-        A, B, name, filter_params=True, gamma=gamma, degree=degree, coef0=coef0
-    )
+
+    def evaluate(part: slice) -> Array:
+        return pairwise.pairwise_kernels(
+            B[part], A, name, filter_params=True, gamma=gamma, degree=degree, coef0=coef0
+        )
+
+    # The operator wants column-major blocks, and these kernels are symmetric.
+    cost = _SCALAR_COST * A.size * B.shape[0]
+    return np.concatenate(in_parts(evaluate, B.shape[0], cost)).T
 
 
 class _CosineOperator(KernelOperator):
@@ -73,6 +82,15 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
     if fractional or name in ("laplacian", "chi2", "additive_chi2"):
         return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
     return KernelOperator(Kernel(name, gamma, int(degree), coef0), X)
+
+
+def fits_float32(operator: KernelOperator, *scales: float) -> bool:
+    """Whether float32 holds the operator's points and gamma, and these further scales."""
+    norms = operator.points.largest_norm, operator.source.points.largest_norm
+    return operator.kernel.is_builtin and all(
+        1 / _FLOAT32_RANGE < scale < _FLOAT32_RANGE
+        for scale in (*norms, operator.kernel.gamma, *scales)
+    )
 
 
 def require_finite(values: Array) -> Array:

@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -21,8 +22,7 @@ BANDWIDTH = [Interval(Real, 0, math.inf, closed="right"), StrOptions({"scale"})]
 def _total_variance(X: Matrix, shares: Array) -> float:
     """Return the mean squared distance of the rows from their mean."""
     if not sparse.issparse(X):
-        offsets = X - shares @ X
-        return float(shares @ np.einsum("ij,ij->i", offsets, offsets))
+        return float(shares @ cdist((shares @ X)[None], X, "sqeuclidean")[0])
     mean, stored = shares @ X, np.repeat(shares, np.diff(X.indptr))
     zeros = np.maximum(1 - np.bincount(X.indices, stored, X.shape[1]), 0)
     zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0

@@ -14,9 +14,10 @@ from svmcore._base import public
 from svmcore._typing import Array, Input
 from svmcore._validation import check_matrix
 from svmcore.kernels import Kernel
-from svmcore.kernels.pairwise import dense, make_operator, require_finite
+from svmcore.kernels.pairwise import dense, fits_float32, make_operator, require_finite
 from svmcore.kernels.sources import call_kernel
 from svmcore.methods._shared import KERNEL_CONSTRAINTS, choose_gamma, explaining_overflow
+from svmcore.solvers.gram import Gram
 
 _LARGEST_CHECK = 10_000  # Rows whose eigenvalues take half a minute and 1.6 GB.
 _ROUNDINGS = 16  # That an entry may carry.
@@ -75,11 +76,13 @@ def kernel_matrix(
         raise ValueError(f"X has {X.shape[1]} features and Y has {Y.shape[1]}; they must agree.")
     with explaining_overflow():
         chosen = Kernel(kernel, choose_gamma(kernel, gamma, Y), degree, coef0)  # type: ignore[arg-type]
+        operator, dtype = make_operator(chosen, X), np.result_type(X.dtype, Y.dtype)
+        operator = operator if Y is X else operator.against(Y)
+        working = np.float32 if dtype == np.float32 and fits_float32(operator) else np.float64
         # Blocks are column-major, so K(Y, X) is the row-major K(X, Y).
-        operator = make_operator(chosen, X)
-        K = (operator if Y is X else operator.against(Y)).block().T
+        K = Gram(operator).dense(working) if Y is X else require_finite(operator.block(dtype=working))
         with np.errstate(over="ignore"):
-            return require_finite(K.astype(np.result_type(X.dtype, Y.dtype), copy=False))
+            return K.T if working == dtype else require_finite(K.T.astype(dtype))
 
 
 def _for_function(X: Input) -> Input:

@@ -24,8 +24,8 @@ from svmcore.solvers.gram import Gram
 
 DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-8, 500
 LARGEST_DENSE = 32_000  # Beyond this, LAPACK's 32-bit workspace sizes overflow.
-_ALWAYS_DENSE = 200  # Rows that LAPACK decomposes in a few milliseconds.
-_DENSE_SHARE = 12  # LAPACK also wins for more than n / 12 eigenpairs.
+_ALWAYS_DENSE = 360  # Rows that LAPACK decomposes in a few milliseconds.
+_DENSE_SHARE = 16  # LAPACK also wins for more than n / 16 eigenpairs.
 _DENSE_FALLBACK = 8000  # Rows whose matrix and vectors take 1 GB.
 _DENSE_COST = 8  # Times n³, in the units of `Gram`.
 _SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.

@@ -10,7 +10,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,18 +20,22 @@ from scipy import sparse
 from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
-from svmcore.kernels.pairwise import require_finite
+from svmcore.kernels.pairwise import fits_float32, require_finite
 from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
 _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low guess.
 _SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
 _TILED_FROM = 110  # Entries that cost more than this are quicker to keep than to recompute.
+_EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
+_MIRRORED_FROM = 500  # From this cost, copying a transposed tile beats computing it.
 _TILE_ROWS = 1024  # A tile stays in the last-level cache between its two products.
+_PASSING_TILES = 8  # Tiles that are not kept wait until they can share the threads.
 _TILE_BYTES = 600 * 2**20  # The budget for kept tiles.
 _FACTOR_BYTES = 640 * 2**20  # The budget for a low-rank factor.
-_FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
 _FLOAT32_ERROR = 5e-7  # Of an entry, as a share of the largest.
+
+_Tile: TypeAlias = tuple[slice, slice, Array]
 
 
 class Gram:
@@ -51,7 +56,7 @@ class Gram:
         else:
             self.entry_cost = _FUNCTION_COST if callable(name) else 8 * BYTE_COST
         self._tiled = self.entry_cost >= _TILED_FROM
-        self._kept: list[tuple[slice, slice, Array]] = []  # The first of `_lower_tiles`.
+        self._kept: list[_Tile] = []  # The first of `_lower_tiles`.
 
     @functools.cached_property
     def diagonal(self) -> Array:
@@ -65,11 +70,8 @@ class Gram:
     @functools.cached_property
     def rough_error(self) -> float:
         """About ‖rough product − exact product‖ for a unit vector; 0 if they are the same."""
-        kernel = self.operator.kernel
-        if self._linear or not kernel.is_builtin:
-            return 0.0
-        scales = (self.operator.points.largest_norm, kernel.gamma, self.scale)
-        if not all(1 / _FLOAT32_RANGE < scale < _FLOAT32_RANGE for scale in scales):
+        keeps_exact = self.entry_cost >= _EXACT_FROM and 4 * self.size**2 <= _TILE_BYTES
+        if self._linear or keeps_exact or not fits_float32(self.operator, self.scale):
             return 0.0
         return _FLOAT32_ERROR * self.scale * math.sqrt(self.size)
 
@@ -101,13 +103,13 @@ class Gram:
             for j in range(0, i + 1, step):
                 yield slice(i, i + step), slice(j, j + step)
 
-    def dense(self) -> Array:
+    def dense(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the whole matrix as a new column-major array."""
-        if not self._tiled:
-            return require_finite(self.operator.block(self._chosen, self._chosen))
-        K = np.empty((self.size, self.size), order="F")
+        if self.entry_cost < _MIRRORED_FROM:
+            return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
+        K = np.empty((self.size, self.size), dtype, order="F")
         for down, across in self._lower_tiles():
-            tile = require_finite(self.operator.block(self.rows[down], self.rows[across]))
+            tile = require_finite(self.operator.block(self.rows[down], self.rows[across], dtype))
             K[across, down], K[down, across] = tile.T, tile
         return K
 
@@ -140,26 +142,23 @@ class Gram:
             return self.operator.apply(V, self._chosen, self._chosen, dtype)
         V, kept = np.ascontiguousarray(V, dtype), self._kept if keep else []
         room = _TILE_BYTES - sum(tile.nbytes for *_, tile in kept) if keep else 0
-        missing = itertools.islice(self._lower_tiles(), len(kept), None)
 
-        def passing_tiles() -> Iterator[tuple[slice, slice, Array]]:
-            nonlocal room
-            for down, across in missing:
-                tile = self.operator.block(self.rows[down], self.rows[across], dtype)
-                room -= tile.nbytes
-                if room >= 0:
-                    kept.append((down, across, tile))
-                else:
-                    yield down, across, tile
+        def multiply(tiles: list[_Tile]) -> Array:
+            cost = sum(tile.nbytes for *_, tile in tiles) * (2 * BYTE_COST + V.shape[1] / 2)
+            return np.sum(in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost), 0)
 
-        result = _symmetric_product(passing_tiles(), V)
-        cost = self.product_cost(V.shape[1])
-        return sum(
-            in_parts(lambda part: _symmetric_product(kept[part], V), len(kept), cost), result
-        )
+        result, passing = np.zeros(V.shape), []
+        for down, across in itertools.islice(self._lower_tiles(), len(kept), None):
+            tile = self.operator.block(self.rows[down], self.rows[across], dtype)
+            room -= tile.nbytes
+            (kept if room >= 0 else passing).append((down, across, tile))
+            if len(passing) == _PASSING_TILES:
+                result += multiply(passing)
+                passing.clear()
+        return result + multiply(kept + passing)
 
 
-def _symmetric_product(tiles: Iterable[tuple[slice, slice, Array]], V: Array) -> Array:
+def _mirrored_product(tiles: list[_Tile], V: Array) -> Array:
     """Return the product of V with these tiles and their mirror images."""
     result = np.zeros(V.shape)
     for down, across, tile in tiles:

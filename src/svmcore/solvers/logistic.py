@@ -37,8 +37,10 @@ _SLOW_STEP = 24  # Iterations that cost this many preconditioners call for a bet
 _MOST_ITERATIONS = 500  # In one step; the next goes on from there.
 _LONGEST_STEP = 1.75  # Early steps fall short. Below 2, the part of a that K ignores still shrinks.
 _STALE = 0.5  # Outputs may move this far before the preconditioner is rebuilt.
+_DRIFT_SHARE = 0.01  # Of the last step; the next is seldom smaller.
 _SKETCH_REMAINDER = 0.2  # A factor that leaves more of the trace gives a useless start.
-_SKETCH_TOL = 0.3
+_SKETCH_TOL = 0.3  # The sketch's own error is seldom smaller.
+_SKETCH_STEPS = 20
 _CHUNK_ENTRIES = 2**20  # Of the scaled factor, while it is multiplied with itself.
 _NEGATIVE = 1e-5  # Well above float32's error in a kernel value.
 _ROUNDING = 1e-13
@@ -155,13 +157,14 @@ class _Point(NamedTuple):
     coef: Array
     image: Array
     intercept: Array
+    drift: float = 0.0  # Bounds the error that rough products have left in the image.
 
     @property
     def outputs(self) -> Array:
         return self.image + self.intercept
 
     def plus(self, length: float, step: _Point) -> _Point:
-        return _Point(*(mine + length * other for mine, other in zip(self, step, strict=True)))
+        return _Point._make(mine + length * other for mine, other in zip(self, step, strict=True))
 
 
 class LogisticSolver:
@@ -224,24 +227,28 @@ class LogisticSolver:
         self._update_factor()
         if self._remainder > _SKETCH_REMAINDER or 4 * len(self._features) > self.gram.size:
             return point
-        coef, _, intercept = self._descend(point, self._sketch_product, _SKETCH_TOL, 20, None)[0]
-        step = _Point(coef, self._product(coef, False), intercept - point.intercept)
+        rough = self._descend(point, self._sketch_product, _SKETCH_TOL, _SKETCH_STEPS, None)[0]
+        step = _Point(rough.coef, self._product(rough.coef, False), rough.intercept - point.intercept)
         return point.plus(self._step_length(point, step), step)
 
     def _descend(
         self, point: _Point, product: _Product, tol: float, max_iter: int, report: Report | None
     ) -> tuple[_Point, int, bool]:
+        change = math.inf
         for n_iter in range(1, max_iter + 1):
+            if point.drift > max(tol, change * _DRIFT_SHARE) / 2:
+                point = _Point(point.coef, product(point.coef, False), point.intercept)
             step = self._newton_step(point, product)
             change = np.abs(step.outputs).max()
             if report:
                 report(0, change / tol)
-            if change <= tol:
+            if max(change, point.drift + step.drift) <= tol:
                 return point.plus(1, step), n_iter, True
             if length := self._step_length(point, step):
                 point = point.plus(length, step)
             elif self.gram.rough_error:
                 self.gram.demand_float64()
+                change = 0.0
             else:
                 break
         return point, n_iter, False
@@ -306,9 +313,11 @@ class LogisticSolver:
             self._unknowns = min(2 * self._unknowns, _MOST_UNKNOWNS)
 
         step = pull - curvature.from_root(z.reshape(shape))
-        image = product(step, False)
+        image = product(step, True)
         self._squared_norm(step, image)
-        return _Point(step, image, curvature.shift(misfit - curvature.weigh(image)))
+        # The errors of a rough product spread over all rows, none of which gets four times its share.
+        drift = 4 * self.gram.rough_error * math.sqrt(_dot(step, step) / step.size)
+        return _Point(step, image, curvature.shift(misfit - curvature.weigh(image)), drift)
 
 
 def _line_search(slope: Callable[[float], float]) -> float:

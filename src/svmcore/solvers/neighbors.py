@@ -28,7 +28,9 @@ from svmcore.kernels.sources import Features
 _BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
 _SMALL_ENTRIES = 2**16  # Sparse data up to this size is made dense, and so gives the same ties.
 _CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
-_LEAF_ROWS = 32
+_TREE_ROWS, _TREE_GROWTH = 100, 2.6  # A KD-tree beats a sweep from about 100 · 2.6ᵈ rows.
+_PROBES = 16  # Rows, and neighbours of each, that tell the data's dimension.
+_LEAF_ROWS = 32  # Halves SciPy's building time, at the same speed of search.
 _QUERIES_PER_THREAD = 256  # Fewer do not repay starting one.
 _LARGEST_GAMMA = 1e300
 
@@ -111,10 +113,20 @@ class NeighborIndex:
         offsets = dense(Z) - self._source.centre
         return np.einsum("ij,ij->i", offsets, offsets) / _CANCELLATION
 
-    def _tree_pays(self, k: int) -> bool:
-        """A search visits about k 1.6ᵈ rows, each some hundred times dearer than in a sweep."""
+    @functools.cached_property
+    def _tree_pays(self) -> bool:
+        """Whether the rows are many for their dimension, which is often below their width."""
         n_rows, n_features = self.X.shape
-        return self._dense and math.log(n_rows / (40 * (k + 8))) > n_features * math.log(1.6)
+        affordable = math.log(n_rows / _TREE_ROWS, _TREE_GROWTH)
+        if not self._dense or not n_features / 3 < affordable < n_features:
+            return self._dense and affordable >= n_features
+        # Levina and Bickel (2004): the mean of log(farthest distance / distance) is 1 / dimension.
+        probes = self.X[:: n_rows // _PROBES]
+        squared = core.nearest(*self._queries(probes), _PROBES)[0][:, 1:]
+        logs = np.log(require_finite(squared)[(squared > 0).all(axis=1)])
+        spread = (logs[:, -1:] - logs[:, :-1]).mean() if len(logs) else 0.0
+        dimension = 2 / spread if spread > 0 else n_features
+        return (n_features + 2 * min(dimension, n_features)) / 3 < affordable
 
     def _search_tree(self, Z: Matrix, k: int) -> Neighbors:
         workers = min(core.get_threads(), 1 + Z.shape[0] // _QUERIES_PER_THREAD)
@@ -124,7 +136,7 @@ class NeighborIndex:
     def nearest(self, Z: Matrix, k: int) -> Neighbors:
         """Return the k nearest rows of each query, or all rows if there are fewer."""
         k = min(k, self.X.shape[0])
-        if self._tree_pays(k):
+        if self._tree_pays:
             return self._search_tree(Z, k)
         squared, index = core.nearest(*self._queries(Z), k)
         require_finite(squared)
