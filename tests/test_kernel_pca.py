@@ -59,6 +59,13 @@ def test_sparse_input(no_dense, kernel):
     assert_like_scikit_learn(X[30:], X[:30], 5, kernel=kernel)
 
 
+@pytest.mark.parametrize("n_rows", [50, 500])
+def test_linear_kernel_ignores_a_large_offset(n_rows):
+    X = data(n_rows, 3) + 1e9
+    expected = KernelPCA().fit_transform(X - 1e9)
+    assert_allclose(KernelPCA().fit(X).transform(X), expected, atol=1e-5)
+
+
 def test_precomputed(no_dense):
     X = data(430, 4)
     K = np.exp(-np.abs(X[:, None] - X[30:]).sum(axis=2))

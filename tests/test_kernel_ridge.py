@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import kernel_ridge
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 
 from svmcore import KernelRidge
 from svmcore.kernels.pairwise import KERNEL_NAMES
@@ -75,13 +76,29 @@ def test_targets_with_their_own_alphas_scales_and_weights(method, request):
         (6, {"kernel": "rbf", "alpha": 1e-3}),
         (6, {"kernel": "rbf", "alpha": 1e-2, "gamma": 5.0}),
         (80, {"kernel": "rbf", "alpha": 1e-2}),
-        (300, {"kernel": "linear", "alpha": 1e-2}),
+        (700, {"kernel": "linear", "alpha": 1e-2}),
         (6, {"kernel": "poly", "alpha": 1e-3}),
     ],
 )
 def test_hard_problems_iteratively(iterative, n_features, params):
     X, y, Z = problem(1200, n_features)
     assert_like_scikit_learn(X, y + 1000, 2 * Z, **params)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_linear_kernel_is_ridge_regression_even_unscaled(form):
+    X, y, Z = problem(20_000, 4)
+    scales, weights = [1e7, 1, 1e-2, 1e4], np.arange(20_000) % 3
+    X, Z = (X + 3) * scales, (Z + 3) * scales
+    expected = Ridge(fit_intercept=False, solver="svd").fit(X, y, weights).predict(Z)
+    assert_allclose(KernelRidge().fit(form(X), y, weights).predict(form(Z)), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5])
+def test_linear_kernel_has_dual_coefficients(alpha):
+    X, y, _ = problem(40, 3)
+    expected = np.linalg.pinv(X @ X.T + alpha * np.eye(40), 1e-12) @ y
+    assert_allclose(KernelRidge(alpha).fit(X, y).dual_coef_, expected, atol=1e-10)
 
 
 def test_tiles_beyond_the_budget_are_recomputed(iterative, monkeypatch):

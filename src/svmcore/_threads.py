@@ -11,7 +11,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,19 +25,8 @@ _LEAST_PART_COST = 3e7  # Repays waking a thread, which takes some 50 µs.
 
 Result = TypeVar("Result")
 
-
-class _Limit:
-    """The limit on BLAS holds for the whole process, so the last user to leave lifts it."""
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.undo = contextlib.ExitStack()
-
-    def start_afresh(self) -> None:
-        """A forked child has none of its parent's other threads."""
-        self.lock, self.users = threading.Lock(), 0
-        self.undo.close()
-        _executor.cache_clear()
+# The limit on BLAS may be process-wide, so one thread at a time sets it, and that one lifts it.
+_owner = threading.RLock()
 
 
 @functools.cache
@@ -50,38 +39,50 @@ def _executor(n_workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_workers, thread_name_prefix="svmcore")
 
 
-_limit = _Limit()
-os.register_at_fork(after_in_child=_limit.start_afresh)
+def _forget_other_threads() -> None:
+    global _owner
+    _owner = threading.RLock()
+    _executor.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @contextlib.contextmanager
-def sleeping_threads() -> Iterator[None]:
-    """Hold BLAS to one thread. May nest, and may be entered from several threads."""
-    with _limit.lock:
-        if not _limit.users:
-            _limit.undo.enter_context(_blas().limit(limits=1))
-        _limit.users += 1
+def sleeping_threads() -> Iterator[bool]:
+    """Hold BLAS to one thread, unless another thread is doing so; yield whether this one is."""
+    owner = _owner
+    if not owner.acquire(blocking=False):
+        yield False
+        return
     try:
-        yield
+        with _blas().limit(limits=1):
+            yield True
     finally:
-        with _limit.lock:
-            _limit.users = max(_limit.users - 1, 0)
-            if not _limit.users:
-                _limit.undo.close()
+        owner.release()
+
+
+def _alone(work: Callable[[slice], Result], part: slice) -> Result:
+    with _blas().limit(limits=1):  # MKL and OpenMP builds keep a limit for each thread.
+        return work(part)
 
 
 def in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[Result]:
     """Return `work` of consecutive slices of ``range(count)``, one for each thread that pays.
 
-    `cost` counts the operations of the whole. `work` must not call this function again.
+    `cost` counts the operations of the whole.
     """
     n_parts = int(min(core.get_threads(), count, cost / _LEAST_PART_COST))
     if n_parts <= 1:
         return [work(slice(0, count))]
-    parts = [slice(count * i // n_parts, count * (i + 1) // n_parts) for i in range(n_parts)]
-    with sleeping_threads():
-        others = [_executor(core.get_threads()).submit(work, part) for part in parts[1:]]
-        return [work(parts[0]), *(other.result() for other in others)]
+    with sleeping_threads() as in_charge:
+        n_parts = n_parts if in_charge else 1
+        parts = [slice(count * i // n_parts, count * (i + 1) // n_parts) for i in range(n_parts)]
+        others = [_executor(core.get_threads()).submit(_alone, work, part) for part in parts[1:]]
+        try:
+            return [work(parts[0]), *(other.result() for other in others)]
+        finally:
+            wait(others)
 
 
 def _product_cost(long: Array, n_others: int) -> float:

@@ -101,14 +101,17 @@ def require_finite(values: Array) -> Array:
 
 
 class Expansion:
-    """The function z ↦ Σᵢ coef[i] k(z, X[i]), laid out once for many evaluations."""
+    """The function z ↦ Σᵢ coef[i] k(z, X[i]), laid out once for many evaluations.
 
-    def __init__(self, kernel: Kernel, X: Matrix, coef: Array) -> None:
+    For the linear and cosine kernels, `slopes` may give Xᵀ coef, with a column for each output.
+    """
+
+    def __init__(self, kernel: Kernel, X: Matrix, coef: Array, slopes: Array | None = None) -> None:
         self._name, self._shape = kernel.name, coef.shape[1:]
         coef = coef.reshape(len(coef), -1)
         self._slopes: Array | None = None
         if self._name in ("linear", "cosine"):
-            self._slopes = self._features(X).T @ coef
+            self._slopes = self._features(X).T @ coef if slopes is None else slopes
         elif self._name == "precomputed" or not coef.size:
             self._slopes = coef if coef.size else np.empty((X.shape[1], 0))
         else:

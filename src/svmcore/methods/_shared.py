@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator
 from numbers import Real
@@ -13,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from svmcore._base import Estimator
+from svmcore._progress import Report, progress_bar
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_X
 from svmcore.kernels import Kernel, resolve_gamma
@@ -39,6 +41,15 @@ def explaining_overflow() -> Iterator[None]:
         raise ValueError(
             f"Overflow: {error}. Scale the data, or lower gamma or degree if the kernel has them."
         ) from error
+
+
+@contextlib.contextmanager
+def solving(estimator: Any) -> Iterator[Report | None]:
+    """Explain overflows, and show the estimator's progress bar if it is verbose."""
+    with explaining_overflow(), progress_bar(type(estimator).__name__, estimator.verbose) as report:
+        yield report
+        if report:
+            report(1, math.nan)
 
 
 def choose_gamma(kernel: Any, gamma: Any, X: Matrix, weights: Array | None = None) -> float:

@@ -12,7 +12,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
-from svmcore._progress import progress_bar
 from svmcore._typing import Array, Input
 from svmcore._validation import check_labels, check_X
 from svmcore._weights import check_weights, class_weights
@@ -22,6 +21,7 @@ from svmcore.methods._shared import (
     POSITIVE,
     KernelEstimator,
     explaining_overflow,
+    solving,
     warn_unconverged,
 )
 from svmcore.solvers.gram import Gram
@@ -118,7 +118,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
     @atomic_fit
     def fit(self, X: Input, y: Input, sample_weight: Input = None) -> Self:
         """Fit the model; return the estimator. A class without weight is never predicted."""
-        with explaining_overflow(), progress_bar(type(self).__name__, self.verbose) as report:
+        with solving(self) as report:
             solver, weights, present = self._set_up(X, y, sample_weight)
             solution = solver.solve(
                 self.C * weights, tol=self.tol, max_iter=self.max_iter, report=report

@@ -80,7 +80,11 @@ def kernel_matrix(
         operator = operator if Y is X else operator.against(Y)
         working = np.float32 if dtype == np.float32 and fits_float32(operator) else np.float64
         # Blocks are column-major, so K(Y, X) is the row-major K(X, Y).
-        K = Gram(operator).dense(working) if Y is X else require_finite(operator.block(dtype=working))
+        K = (
+            Gram(operator).dense(working)
+            if Y is X
+            else require_finite(operator.block(dtype=working))
+        )
         with np.errstate(over="ignore"):
             return K.T if working == dtype else require_finite(K.T.astype(dtype))
 

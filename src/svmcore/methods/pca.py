@@ -14,7 +14,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
-from svmcore._progress import progress_bar
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_matrix, check_X
 from svmcore.kernels.pairwise import Expansion, make_operator
@@ -23,6 +22,7 @@ from svmcore.methods._shared import (
     NON_NEGATIVE,
     KernelEstimator,
     explaining_overflow,
+    solving,
     warn_unconverged,
 )
 from svmcore.solvers.eigen import DEFAULT_MAX_ITER, DEFAULT_TOL, Spectrum, centred_eigenpairs
@@ -84,8 +84,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     eigenvalues_ : ndarray of shape (n_components,)
         Of the centred kernel matrix, falling.
     eigenvectors_ : ndarray of shape (n_samples, n_components)
-    offset_ : ndarray of shape (n_components,)
-        What centring subtracts from each component.
     dual_coef_ : ndarray of shape (n_samples, n_features)
         Coefficients of the inverse transform, if it was fitted.
     X_transformed_fit_ : ndarray of shape (n_samples, n_components)
@@ -174,27 +172,35 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             raise NotImplementedError(
                 "Inverse transform not implemented for sparse matrices! Pass X.toarray()."
             )
-        with explaining_overflow():
-            with progress_bar("KernelPCA", self.verbose) as report:
-                gram = self._gram(X)
-                spectrum = centred_eigenpairs(
-                    gram,
-                    self.n_components and min(self.n_components, gram.size),
-                    dense=self.eigen_solver == "dense",
-                    by_magnitude=self.eigen_solver == "randomized",
-                    tol=self.tol or DEFAULT_TOL,
-                    max_iter=self.max_iter or DEFAULT_MAX_ITER,
-                    report=report,
-                )
-            if not spectrum.converged:
-                warn_unconverged(self, spectrum.n_iter, "change gamma")
-            self._store(spectrum, _ROUNDING * np.abs(gram.diagonal).sum(), X.dtype)
-            del gram
-            for stale in ("dual_coef_", "X_transformed_fit_"):
-                self.__dict__.pop(stale, None)
-            if self.fit_inverse_transform:
-                self._fit_inverse(X)
+        self._find_components(X)
+        for stale in ("dual_coef_", "X_transformed_fit_"):
+            self.__dict__.pop(stale, None)
+        if self.fit_inverse_transform:
+            self._fit_inverse(X)
         return self
+
+    def _origin(self) -> Array | None:
+        """Return the mean of linear features. Taking it off first keeps a large offset harmless."""
+        linear = self.kernel == "linear" and not sparse.issparse(self.X_fit_)
+        return self.X_fit_.mean(axis=0, dtype=np.float64) if linear else None
+
+    def _find_components(self, X: Matrix) -> None:
+        origin = self._origin()
+        with solving(self) as report:
+            gram = self._gram(X if origin is None else X - origin)
+            spectrum = centred_eigenpairs(
+                gram,
+                self.n_components and min(self.n_components, gram.size),
+                dense=self.eigen_solver == "dense",
+                by_magnitude=self.eigen_solver == "randomized",
+                tol=self.tol or DEFAULT_TOL,
+                max_iter=self.max_iter or DEFAULT_MAX_ITER,
+                report=report,
+            )
+            noise = _ROUNDING * np.abs(gram.diagonal).sum()
+        if not spectrum.converged:
+            warn_unconverged(self, spectrum.n_iter, "change gamma")
+        self._store(spectrum, noise, X.dtype)
 
     def _store(self, spectrum: Spectrum, noise: float, dtype: np.dtype[Any]) -> None:
         values, (zero, negative) = spectrum.values, _LIMITS[dtype.name]
@@ -214,7 +220,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         vectors *= signs
         self.eigenvalues_ = values[kept].astype(dtype)
         self.eigenvectors_ = vectors.astype(dtype, copy=False)
-        self.offset_ = signs * spectrum.means[kept] * self._scales()
+        self._offset = signs * spectrum.means[kept] * self._scales()
         self.n_iter_ = spectrum.n_iter
 
     def _scales(self) -> Array:
@@ -230,7 +236,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             Gram(make_operator(self._kernel(), embedded)),
             np.full(X.shape[1], self.alpha),
         )
-        with progress_bar("KernelPCA inverse", self.verbose) as report:
+        with solving(self) as report:
             solution = solve_ridge(gram, X.astype(np.float64), alphas, report=report)
         if not solution.converged:
             warn_unconverged(self, solution.n_iter, "raise alpha")
@@ -241,9 +247,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.fit(X)
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
-    def _projection(self) -> Expansion:
-        coef = self.eigenvectors_ * self._scales()
-        return Expansion(self._kernel(), self.X_fit_, coef - coef.mean(axis=0))
+    def _projection(self) -> tuple[Expansion, Array]:
+        """Return the components as sums of kernel functions, and what to subtract from them."""
+        coef, origin = self.eigenvectors_ * self._scales(), self._origin()
+        coef -= coef.mean(axis=0)
+        if origin is None:
+            return Expansion(self._kernel(), self.X_fit_, coef), self._offset
+        slopes = (self.X_fit_ - origin).T @ coef
+        return Expansion(self._kernel(), self.X_fit_, coef, slopes), origin @ slopes
 
     def transform(self, X: Input) -> Array:
         """Return the components of X, of shape (n_samples, n_components)."""
@@ -251,7 +262,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         X = check_X(self, X)
         with explaining_overflow():
             sources = self.X_fit_, self.eigenvectors_, self.eigenvalues_
-            components = self._derived(self._projection, *sources)(X) - self.offset_
+            project, offset = self._derived(self._projection, *sources)
+            components = project(X) - offset
         return components.astype(np.result_type(X.dtype, self.eigenvalues_.dtype), copy=False)
 
     def inverse_transform(self, X: Input) -> Array:

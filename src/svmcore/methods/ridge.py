@@ -11,7 +11,6 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
-from svmcore._progress import progress_bar
 from svmcore._typing import Array, Input
 from svmcore._validation import check_real_y, check_X
 from svmcore._weights import check_weights
@@ -22,6 +21,7 @@ from svmcore.methods._shared import (
     POSITIVE,
     KernelEstimator,
     explaining_overflow,
+    solving,
     warn_unconverged,
 )
 from svmcore.solvers.ridge import solve_ridge
@@ -72,6 +72,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     ----------
     dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
         The coefficient of each training row's kernel function.
+    slopes_ : ndarray of shape (n_features, n_targets) or None
+        The model itself, if a linear or cosine kernel on few features was solved directly for it.
     X_fit_ : array or sparse matrix
         The training data.
     gamma_ : float
@@ -131,7 +133,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         weights = check_weights(sample_weight, len(y))
         targets = y.reshape(len(y), -1)
         alphas = check_alphas(self.alpha, targets.shape[1])
-        with explaining_overflow(), progress_bar("KernelRidge", self.verbose) as report:
+        with solving(self) as report:
             gram = self._gram(X, weights)
             solution = solve_ridge(
                 gram,
@@ -147,11 +149,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         coef = np.zeros(targets.shape)
         coef[gram.rows] = solution.coef
         self.X_fit_, self.dual_coef_, self.n_iter_ = X, coef.reshape(y.shape), solution.n_iter
+        self.slopes_ = solution.slopes
         return self
 
     def predict(self, X: Input) -> Array:
         """Return the predictions, of shape (n_samples,) or (n_samples, n_targets)."""
         check_is_fitted(self, "dual_coef_")
-        X, fitted = check_X(self, X), (self.X_fit_, self.dual_coef_)
+        X, fitted = check_X(self, X), (self.X_fit_, self.dual_coef_, self.slopes_)
         with explaining_overflow():
             return self._derived(lambda: Expansion(self._kernel(), *fitted), *fitted)(X)

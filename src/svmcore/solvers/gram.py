@@ -1,8 +1,9 @@
 """The symmetric matrix K over chosen rows, as iterative solvers use it: many products, few copies.
 
-Cheap entries are recomputed in every product. Costly ones come in tiles of the lower triangle,
-which are kept while a budget lasts. A *rough* product may use float32; solvers search with it and
-check with exact ones. Costs are counted in the float64 operations of a large matrix product.
+Cheap entries are recomputed in every product, half of them if V is narrow. Costly ones come in
+tiles of the lower triangle, which are kept while a budget lasts. A *rough* product may use float32;
+solvers search with it and check with exact ones. Costs count the float64 operations that a large
+matrix product does in the same time.
 """
 
 from __future__ import annotations
@@ -17,18 +18,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from svmcore._native import core
 from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
-from svmcore._typing import Array
+from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
+from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import fits_float32, require_finite
 from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
 _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low guess.
 _SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
-_TILED_FROM = 110  # Entries that cost more than this are quicker to keep than to recompute.
+_TILED_FROM = 130  # Entries that cost more than this are quicker to keep than to recompute.
 _EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
 _MIRRORED_FROM = 500  # From this cost, copying a transposed tile beats computing it.
+_STRIP_COLUMNS = 768  # Enough to repay packing the rows below them.
+_MIRROR_COST = 10  # Of an entry and a column of V, in the product with a strip's transpose.
+_ALWAYS_EXACT = 500  # Rows whose products cost less than the Python around them.
 _TILE_ROWS = 1024  # A tile stays in the last-level cache between its two products.
 _PASSING_TILES = 8  # Tiles that are not kept wait until they can share the threads.
 _TILE_BYTES = 600 * 2**20  # The budget for kept tiles.
@@ -46,10 +52,12 @@ class Gram:
 
     def __init__(self, operator: KernelOperator, rows: Array | None = None) -> None:
         self.operator, self._chosen = operator, rows
-        self.rows = np.arange(operator.shape[0], dtype=np.int32) if rows is None else rows
+        self.rows = (
+            np.arange(operator.shape[0], dtype=np.int32) if rows is None else rows.astype(np.int32)
+        )
         self.size = len(self.rows)
         name, X = operator.kernel.name, operator.data
-        self._linear, self._whole_table = name == "linear", name == "precomputed" and rows is None
+        self.is_linear, self._whole_table = name == "linear", name == "precomputed" and rows is None
         if operator.kernel.is_builtin:
             depth = _SPARSE_COST * X.nnz / X.shape[0] if sparse.issparse(X) else math.inf
             self.entry_cost = min(depth, 2 * X.shape[1]) + _TRANSFORM_COST
@@ -71,17 +79,24 @@ class Gram:
     def rough_error(self) -> float:
         """About ‖rough product − exact product‖ for a unit vector; 0 if they are the same."""
         keeps_exact = self.entry_cost >= _EXACT_FROM and 4 * self.size**2 <= _TILE_BYTES
-        if self._linear or keeps_exact or not fits_float32(self.operator, self.scale):
+        cheap = self.is_linear or self.size <= _ALWAYS_EXACT
+        if cheap or keeps_exact or not fits_float32(self.operator, self.scale):
             return 0.0
         return _FLOAT32_ERROR * self.scale * math.sqrt(self.size)
 
+    def _sweep_costs(self, n_columns: int) -> tuple[float, float]:
+        """Return the cost for each entry of a product over all entries, and over half of them."""
+        whole = self.entry_cost + 2 * n_columns
+        overlap = min(1.0, 2 * _STRIP_COLUMNS / self.size)
+        return whole, (whole + _MIRROR_COST * n_columns + overlap * whole) / 2
+
     def product_cost(self, n_columns: int) -> float:
         """Return the cost of one rough product."""
-        if self._linear:
+        if self.is_linear:
             return self.size * self.entry_cost * (8 * BYTE_COST + 2 * n_columns)
         entries, itemsize = float(self.size) ** 2, 4 if self.rough_error else 8
         if not self._tiled:
-            return entries * (self.entry_cost + 2 * n_columns) * itemsize / 8
+            return entries * min(self._sweep_costs(n_columns)) * itemsize / 8
         missing = max(0.0, 1 - _TILE_BYTES / (entries * itemsize / 2))
         return entries * itemsize * (BYTE_COST + n_columns / 4 + missing * self.entry_cost / 16)
 
@@ -115,8 +130,8 @@ class Gram:
 
     def product(self, V: Array, rough: bool = False) -> Array:
         """Return K V for a matrix V."""
-        if self._linear:
-            X = self._features
+        if self.is_linear:
+            X = self.features
             if sparse.issparse(X):
                 return X @ (X.T @ V)
             return combinations(inner_products(V.T, X.T), X.T).T
@@ -133,13 +148,37 @@ class Gram:
             self.rough_error, self._kept = 0.0, []
 
     @functools.cached_property
-    def _features(self) -> Array:
+    def features(self) -> Matrix:
+        """The chosen rows of the data; for the linear kernel, K is their matrix of products."""
         X = self.operator.data
         return (X if self._chosen is None else X[self.rows]).astype(np.float64, copy=False)
 
     def _product(self, V: Array, dtype: DTypeLike, keep: bool) -> Array:
-        if not self._tiled:
+        if self._tiled:
+            return self._tile_product(V, dtype, keep)
+        whole, half = self._sweep_costs(V.shape[1])
+        if whole <= half:
             return self.operator.apply(V, self._chosen, self._chosen, dtype)
+        return self._strip_product(V, dtype)
+
+    def _strip_product(self, V: Array, dtype: DTypeLike) -> Array:
+        """Compute the lower triangle in strips of columns, and use each entry twice."""
+        transform, points = self.operator.transform, self.operator.points
+        result = np.zeros(V.shape)
+        for start in range(0, self.size, _STRIP_COLUMNS):
+            strip, below = slice(start, start + _STRIP_COLUMNS), slice(start + _STRIP_COLUMNS, None)
+            columns = core.Columns(points, self.rows[strip], dtype)
+            weights = prepare_weights(V[strip])
+            result[strip] += core.apply(transform, points, self.rows[strip], columns, weights)
+            if below.start < self.size:
+                down, across = core.apply_mirrored(
+                    transform, points, self.rows[below], columns, weights, prepare_weights(V[below])
+                )
+                result[below] += down
+                result[strip] += across
+        return result
+
+    def _tile_product(self, V: Array, dtype: DTypeLike, keep: bool) -> Array:
         V, kept = np.ascontiguousarray(V, dtype), self._kept if keep else []
         room = _TILE_BYTES - sum(tile.nbytes for *_, tile in kept) if keep else 0
 
@@ -147,7 +186,8 @@ class Gram:
             cost = sum(tile.nbytes for *_, tile in tiles) * (2 * BYTE_COST + V.shape[1] / 2)
             return np.sum(in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost), 0)
 
-        result, passing = np.zeros(V.shape), []
+        result = np.zeros(V.shape)
+        passing: list[_Tile] = []
         for down, across in itertools.islice(self._lower_tiles(), len(kept), None):
             tile = self.operator.block(self.rows[down], self.rows[across], dtype)
             room -= tile.nbytes

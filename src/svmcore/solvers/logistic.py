@@ -164,7 +164,12 @@ class _Point(NamedTuple):
         return self.image + self.intercept
 
     def plus(self, length: float, step: _Point) -> _Point:
-        return _Point._make(mine + length * other for mine, other in zip(self, step, strict=True))
+        return _Point(
+            self.coef + length * step.coef,
+            self.image + length * step.image,
+            self.intercept + length * step.intercept,
+            self.drift + length * step.drift,
+        )
 
 
 class LogisticSolver:
@@ -228,7 +233,9 @@ class LogisticSolver:
         if self._remainder > _SKETCH_REMAINDER or 4 * len(self._features) > self.gram.size:
             return point
         rough = self._descend(point, self._sketch_product, _SKETCH_TOL, _SKETCH_STEPS, None)[0]
-        step = _Point(rough.coef, self._product(rough.coef, False), rough.intercept - point.intercept)
+        step = _Point(
+            rough.coef, self._product(rough.coef, False), rough.intercept - point.intercept
+        )
         return point.plus(self._step_length(point, step), step)
 
     def _descend(
@@ -315,7 +322,7 @@ class LogisticSolver:
         step = pull - curvature.from_root(z.reshape(shape))
         image = product(step, True)
         self._squared_norm(step, image)
-        # The errors of a rough product spread over all rows, none of which gets four times its share.
+        # A rough product's error spreads over all rows; few get four times their share.
         drift = 4 * self.gram.rough_error * math.sqrt(_dot(step, step) / step.size)
         return _Point(step, image, curvature.shift(misfit - curvature.weigh(image)), drift)
 

@@ -5,6 +5,9 @@ for a low-rank factor F (Díaz, Epperly, Frangella, Tropp and Webber 2023). When
 have cost as much as the next stronger method would, that takes over: twice the rank, and at last
 the factorisation, if the matrix fits.
 
+A linear kernel on few features is solved for its slopes, which is quicker, and accurate also where
+unscaled features make the sum over rows cancel.
+
 A residual r moves the fitted values by at most ‖r‖, and a prediction at any x by at most
 ‖r‖ √(k(x, x) / α) / 2. The goal for ‖r‖ follows from those two bounds.
 """
@@ -19,20 +22,24 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from svmcore._progress import Report
 from svmcore._threads import BYTE_COST, combinations, inner_products, sleeping_threads
-from svmcore._typing import Array
+from svmcore._typing import Array, Matrix
+from svmcore.kernels.pairwise import dense, require_finite
 from svmcore.solvers.conjugate_gradients import column_norms, conjugate_gradients
 from svmcore.solvers.gram import Gram
 
 _ALWAYS_DIRECT = 600  # Rows that factorise in a few milliseconds.
 _LARGEST_DIRECT = 12_000  # Rows whose matrix takes 1.1 GB.
+_WIDEST_PRIMAL = 4096  # Features whose products are still quicker than iterating.
 _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
 _SETUP_PRODUCTS = 8  # What the first preconditioner may cost.
 _LEAST_RANK = 128
-_TRACE_LEFT = 100  # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
+_TRACE_LEFT = (
+    100  # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
+)
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
 _ROUGH_GAIN = 1e-4  # What float32 products can take off a residual.
@@ -40,11 +47,15 @@ _ROUNDING = 1e-14
 
 
 class RidgeSolution(NamedTuple):
-    """`coef` has a column for each target; a factorisation counts as one iteration."""
+    """`coef` has a column for each target; a factorisation counts as one iteration.
+
+    `slopes`, if not None, is Xᵀ coef without its rounding errors.
+    """
 
     coef: Array
     n_iter: int
     converged: bool
+    slopes: Array | None = None
 
 
 def solve_ridge(
@@ -64,6 +75,8 @@ def solve_ridge(
     """
     weights = np.ones(gram.size) if weights is None else weights
     alphas, weights = alphas / weights.mean(), weights / weights.mean()
+    if gram.is_linear and gram.features.shape[1] <= min(_WIDEST_PRIMAL, gram.size // 2):
+        return _solve_primal(gram.features, targets, alphas, weights)
     units = np.abs(targets).max(axis=0)
     units[units == 0] = 1
     coef, n_iter, converged = np.empty(targets.shape), 1, True
@@ -71,10 +84,27 @@ def solve_ridge(
     for number in range(batch.max() + 1):
         columns = batch == number
         system = _System(gram, targets[:, columns] / units[columns], alphas[columns], weights)
-        z, used, solved = system.solve(tol, max_iter, report)
+        z, used, solved, _ = system.solve(tol, max_iter, report)
         coef[:, columns] = system.roots * z * units[columns]
         n_iter, converged = max(n_iter, used), converged and solved
     return RidgeSolution(coef, n_iter, converged)
+
+
+def _solve_primal(X: Matrix, targets: Array, alphas: Array, weights: Array) -> RidgeSolution:
+    roots = np.sqrt(weights)[:, None]
+    scaled = X if (roots == 1).all() else sparse.diags_array(roots[:, 0]) @ X
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = functools.partial(np.copy, require_finite(dense(scaled.T @ scaled)), "F")
+    right = scaled.T @ (roots * targets)
+    slopes, coef = np.empty(right.shape), np.empty(targets.shape)
+    for alpha in np.unique(alphas):
+        columns = alphas == alpha
+        found = slopes[:, columns] = _solve_dense(products, alpha, right[:, columns])
+        if alpha:
+            coef[:, columns] = weights[:, None] * (targets[:, columns] - X @ found) / alpha
+        else:  # The shortest of the solutions.
+            coef[:, columns] = weights[:, None] * (X @ _solve_dense(products, alpha, found))
+    return RidgeSolution(coef, 1, True, slopes)
 
 
 class _System:
@@ -119,7 +149,9 @@ class _System:
     def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int]:
         """Return R ↦ α (F Fᵀ + α I)⁻¹ R by Woodbury's identity, and the rank of F."""
         trace = float(self.weights @ np.abs(self.gram.diagonal)) or 1.0
-        F = self.gram.low_rank(max_rank, _TRACE_LEFT * self.alphas.min() / trace, self.weights).factor
+        F = self.gram.low_rank(
+            max_rank, _TRACE_LEFT * self.alphas.min() / trace, self.weights
+        ).factor
         F *= self.roots
         features, identity = F.T, np.eye(F.shape[1])
         inner = inner_products(features, features)

@@ -1,0 +1,86 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from svmcore._threads import in_parts, sleeping_threads
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.solvers import gram
+from svmcore.solvers.gram import Gram
+
+
+@pytest.mark.parametrize("n_columns", [1, 3, 40])
+@pytest.mark.parametrize(
+    ("name", "n_features", "form"),
+    [
+        ("rbf", 5, np.asarray),
+        ("poly", 5, np.asarray),
+        ("rbf", 200, sparse.csr_array),
+        ("rbf", 70, np.asarray),
+        ("rbf", 400, np.asarray),
+        ("linear", 5, np.asarray),
+    ],
+)
+def test_products(instruction_set, monkeypatch, name, n_features, form, n_columns):
+    monkeypatch.setattr(gram, "_STRIP_COLUMNS", 100)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1002, n_features))
+    X = form(X if form is np.asarray else X * (X > 2))
+    operator, rows = KernelOperator(Kernel(name, 1 / n_features, 2, 1.0), X), np.arange(1001, 0, -1)
+    matrix, K = Gram(operator, rows), operator.block(rows, rows)
+    V = rng.normal(size=(1001, n_columns))
+    V /= np.linalg.norm(V, axis=0)
+    assert_allclose(matrix.dense(), K, atol=1e-13)
+    assert_allclose(matrix.product(V), K @ V, atol=1e-12)
+    for _ in range(2):  # The second product finds the kept tiles.
+        error = np.linalg.norm(matrix.product(1e60 * V, rough=True) / 1e60 - K @ V, axis=0)
+        assert error.max() <= matrix.rough_error + 1e-11
+
+
+def test_half_product_does_not_depend_on_the_threads():
+    X = np.random.default_rng(0).normal(size=(5000, 4))
+    matrix = Gram(KernelOperator(Kernel("rbf"), X))
+    with threadpool_limits(1):
+        alone = matrix.product(X[:, :1], rough=True)
+    with threadpool_limits(3):
+        assert_array_equal(matrix.product(X[:, :1], rough=True), alone)
+
+
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+def test_overlapping_users_leave_blas_as_it_was():
+    entered, leave = threading.Event(), threading.Event()
+
+    def other():
+        with sleeping_threads():
+            entered.set()
+            leave.wait()
+
+    with threadpool_limits(2):
+        before, thread = blas_threads(), threading.Thread(target=other)
+        with sleeping_threads():
+            thread.start()
+            entered.wait()
+            during = blas_threads()
+        leave.set()
+        thread.join()
+        assert (during, blas_threads()) == ([1] * len(before), before)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_parts_cover_the_range_also_after_fork():
+    def covered():
+        parts = in_parts(lambda part: list(range(10))[part], 10, 1e12)
+        return parts == [[0, 1, 2], [3, 4, 5], [6, 7, 8, 9]]
+
+    with threadpool_limits(3):
+        assert covered()
+        if not (child := os.fork()):
+            os._exit(not covered())
+        assert os.waitpid(child, 0)[1] == 0
