@@ -51,6 +51,12 @@ def test_other_kernels(kernel):
     assert_optimal(KernelLogisticRegression(kernel=kernel).fit(X, y), X, y)
 
 
+def test_ill_conditioned_features():
+    X, y = problem(700, 80, 6)
+    X *= 10 ** np.random.default_rng(0).uniform(-2, 2, 80)
+    assert_optimal(KernelLogisticRegression(10, kernel="linear").fit(X, y), X, y)
+
+
 def test_many_classes():
     X, y = problem(600, 3, 2)[0], np.arange(600) % 150
     assert_optimal(KernelLogisticRegression().fit(X, y), X, y)

@@ -34,9 +34,10 @@ _FORCING = 0.2  # A step's error, as a share of the Newton decrement.
 _SETUP_PRODUCTS = 0.5  # What a step's preconditioner may cost at first.
 _LEAST_UNKNOWNS, _MOST_UNKNOWNS = 256, 4096  # Of the preconditioner: rank × outputs.
 _SLOW_STEP = 24  # Iterations that cost this many preconditioners call for a better one.
+_ENTRY_COST, _CALL_COST = 2000, 2e7  # NumPy's share of an iteration, in the units of `Gram`.
 _MOST_ITERATIONS = 500  # In one step; the next goes on from there.
 _LONGEST_STEP = 1.75  # Early steps fall short. Below 2, the part of a that K ignores still shrinks.
-_STALE = 0.5  # Outputs may move this far before the preconditioner is rebuilt.
+_STALE = 30  # The condition number that a preconditioner may gain by being reused, at most.
 _DRIFT_SHARE = 0.01  # Of the last step; the next is seldom smaller.
 _SKETCH_REMAINDER = 0.2  # A factor that leaves more of the trace gives a useless start.
 _SKETCH_TOL = 0.3  # The sketch's own error is seldom smaller.
@@ -92,6 +93,10 @@ class _Curvature:
 
     def _project(self, Z: Array) -> Array:
         return Z if self.unit is None else Z - self.unit * np.einsum("ki,ki->i", self.unit, Z)
+
+    def variances(self) -> Array:
+        """Return the trace of W₀ in each row of the data."""
+        return (self.root**2 * (1 if self.unit is None else 1 - self.unit**2)).sum(axis=0)
 
     def weigh(self, V: Array) -> Array:
         """Return W₀ V."""
@@ -256,7 +261,7 @@ class LogisticSolver:
             elif self.gram.rough_error:
                 self.gram.demand_float64()
                 change = 0.0
-            else:
+            elif not self._update_factor():
                 break
         return point, n_iter, False
 
@@ -277,14 +282,16 @@ class LogisticSolver:
             raise ValueError(NOT_CONVEX)
         return abs(norm)
 
-    def _update_factor(self) -> None:
-        """Factor K as far as the penalties need and the current size allows."""
+    def _update_factor(self) -> bool:
+        """Factor K as far as the penalties need and the size allows; say if that was any work."""
         max_rank = min(self._unknowns // len(self._targets), self.gram.largest_rank)
         tolerance = 1 / (1 + self._penalties @ np.abs(self.gram.diagonal) / 16)
-        if len(self._features) < max_rank and tolerance < self._remainder < math.inf:
-            self._features, self._precondition = np.empty((0, 0)), None  # Frees the old factor.
-            factor, self._remainder = self.gram.low_rank(max_rank, tolerance / 2, self._penalties)
-            self._features = factor.T
+        if len(self._features) >= max_rank or not tolerance < self._remainder < math.inf:
+            return False
+        self._features, self._precondition = np.empty((0, 0)), None  # Frees the old factor.
+        factor, self._remainder = self.gram.low_rank(max_rank, tolerance / 2, self._penalties)
+        self._features = factor.T
+        return True
 
     def _newton_step(self, point: _Point, product: _Product) -> _Point:
         outputs = point.outputs
@@ -301,7 +308,10 @@ class LogisticSolver:
         goal = np.clip(_FORCING * decrement, _ROUNDING * math.sqrt(bend), math.sqrt(bend) / 2)
 
         self._update_factor()
-        if not self._precondition or np.abs(outputs - self._preconditioned_at).max() > _STALE:
+        # Moving the outputs by δ turns the range of Rᵀ F, which costs up to δ² trace(Rᵀ K R).
+        trace = curvature.variances() @ np.abs(self.gram.diagonal)
+        moved = np.abs(outputs - self._preconditioned_at).max() if self._precondition else 0.0
+        if not self._precondition or moved**2 * max(trace, _STALE) > _STALE:
             self._precondition = curvature.preconditioner(self._features)
             self._preconditioned_at = outputs
         precondition, shape = self._precondition, right.shape
@@ -309,14 +319,15 @@ class LogisticSolver:
         def multiply(Z: Array) -> Array:
             return Z + curvature.to_root(product(curvature.from_root(Z), True))
 
-        z, n_iter, _ = conjugate_gradients(
+        z, n_iter, reached = conjugate_gradients(
             lambda v: multiply(v.reshape(shape)).reshape(-1, 1),
             lambda v: precondition(v.reshape(shape)).reshape(-1, 1),
             right.reshape(-1, 1),
             goal,
             _MOST_ITERATIONS,
         )
-        if n_iter * self._product_cost > _SLOW_STEP * self.gram.size * self._unknowns**2:
+        cost = n_iter * (self._product_cost + _ENTRY_COST * z.size + _CALL_COST)
+        if not reached or cost > _SLOW_STEP * self.gram.size * self._unknowns**2:
             self._unknowns = min(2 * self._unknowns, _MOST_UNKNOWNS)
 
         step = pull - curvature.from_root(z.reshape(shape))
