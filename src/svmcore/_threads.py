@@ -97,7 +97,7 @@ def inner_products(A: Array, B: Array) -> Array:
 
 def combinations(weights: Array, B: Array, out: Array | None = None) -> Array:
     """Return ``weights @ B`` for a B with long rows."""
-    result = np.empty((len(weights), B.shape[1])) if out is None else out
+    result = np.empty((len(weights), B.shape[1]), B.dtype) if out is None else out
     cost = _product_cost(B, len(weights))
     in_parts(lambda p: np.matmul(weights, B[:, p], out=result[:, p]), B.shape[1], cost)
     return result

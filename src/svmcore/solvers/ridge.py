@@ -35,7 +35,7 @@ _ALWAYS_DIRECT = 600  # Rows that factorise in a few milliseconds.
 _LARGEST_DIRECT = 12_000  # Rows whose matrix takes 1.1 GB.
 _WIDEST_PRIMAL = 4096  # Features whose products are still quicker than iterating.
 _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
-_SETUP_PRODUCTS = 8  # What the first preconditioner may cost.
+_SETUP_PRODUCTS = 12  # What the first preconditioner may cost.
 _LEAST_RANK = 128
 _TRACE_LEFT = (
     100  # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
@@ -43,6 +43,7 @@ _TRACE_LEFT = (
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
 _ROUGH_GAIN = 1e-4  # What float32 products can take off a residual.
+_SINGLE = 1e-5  # A shift of this share of the trace outweighs float32's rounding errors.
 _ROUNDING = 1e-14
 
 
@@ -147,26 +148,37 @@ class _System:
         return self.roots * self.gram.product(self.roots * Z, rough) + self.alphas * Z
 
     def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int]:
-        """Return R ↦ α (F Fᵀ + α I)⁻¹ R by Woodbury's identity, and the rank of F."""
+        """Return R ↦ s (F Fᵀ + s I)⁻¹ R by Woodbury's identity, and the rank of F.
+
+        Any shift s between α and the norm of K − F Fᵀ gives the same condition number, and a large
+        one lets F be float32.
+        """
         trace = float(self.weights @ np.abs(self.gram.diagonal)) or 1.0
-        F = self.gram.low_rank(
-            max_rank, _TRACE_LEFT * self.alphas.min() / trace, self.weights
-        ).factor
+        tolerance = _TRACE_LEFT * self.alphas.min() / trace
+        F, remainder = self.gram.low_rank(max_rank, tolerance, self.weights)
+        if not F.size:
+            return np.copy, 0
         F *= self.roots
-        features, identity = F.T, np.eye(F.shape[1])
+        # The last columns of F are a little smaller than what the next ones would have removed.
+        left = min(np.median(column_norms(F[:, -16:])) ** 2, remainder * trace)
+        shifts = [
+            max(alpha, min(left, _SINGLE * trace), _ROUNDING * trace) for alpha, _ in self.groups
+        ]
+        single = self.gram.rough_error and min(shifts) >= _SINGLE * trace
+        features = F.T.astype(np.float32) if single else F.T
         inner = inner_products(features, features)
         factors = [
-            linalg.cho_factor(inner + max(alpha, _ROUNDING * trace) * identity, check_finite=False)
-            for alpha, _ in self.groups
+            linalg.cho_factor(inner + shift * np.eye(len(inner)), check_finite=False)
+            for shift in shifts
         ]
 
         def precondition(R: Array) -> Array:
-            small = inner_products(R.T, features)
+            small = inner_products(R.T.astype(features.dtype, copy=False), features)
             for factor, (_, columns) in zip(factors, self.groups, strict=True):
                 small[columns] = linalg.cho_solve(factor, small[columns].T, check_finite=False).T
             return R - combinations(small, features).T
 
-        return precondition if len(features) else np.copy, len(features)
+        return precondition, len(features)
 
     def _goals(self, tol: float) -> tuple[Array, Array]:
         """Return the residual norms to aim for, and the errors in a fitted value to accept."""
