@@ -14,10 +14,6 @@
 
 /* The curvature that the spring adds to a step, as a share of the rows' mean squared norm. */
 static const double OFFSET_GAIN = 0.03;
-/* A variable is set aside when it rests further from moving than this share of the violation. */
-static const double SHRINK_SHARE = 0.3;
-/* Those set aside are looked at again once the violation has fallen by this factor. */
-static const double REVIEW_FALL = 0.01;
 
 typedef struct {
     svm_descent *problem;
@@ -130,15 +126,15 @@ static void descend(descent *d, svm_run *run)
         passes += (d->epoch.count + 1.0) / p->design.size;
         svm_shuffle(d->epoch.order, d->epoch.count, &counter);
         double violation = run_epoch(d);
-        d->epoch.shrink_beyond = SHRINK_SHARE * violation;
-        if (p->result.epochs++ == 0) review_at = fmax(REVIEW_FALL * violation, p->goal.violation);
+        d->epoch.shrink_beyond = SVM_SHRINK_SHARE * violation;
+        if (p->result.epochs++ == 0) review_at = fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
         if (violation <= review_at) {
             violation = fmax(violation, review(d));
             p->result.converged &= violation <= p->goal.violation;
             if (p->result.converged) return;
             passes += 1;
             review_at = violation <= p->goal.violation ? violation / 4 /* only the gap is left */
-                                                       : fmax(REVIEW_FALL * violation, p->goal.violation);
+                                                       : fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
         }
         largest = fmax(largest, violation), least = fmin(least, violation);
         atomic_store(&run->gap, violation / p->goal.violation);

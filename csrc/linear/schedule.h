@@ -7,6 +7,11 @@
 #include "linear/linear.h"
 #include "runtime/select.h"
 
+/* A variable is set aside when it rests further from moving than this share of the violation. */
+static const double SVM_SHRINK_SHARE = 0.3;
+/* Those set aside are looked at again once the violation has fallen by this factor. */
+static const double SVM_REVIEW_FALL = 0.01;
+
 /* Fisher-Yates, driven by a counter so that a fit is reproducible. */
 static inline void svm_shuffle(int32_t *order, int32_t count, uint64_t *counter)
 {

@@ -187,6 +187,16 @@ static void take(const svm_design *shared, const int32_t *rows, const double *sc
 
 /* ---- Coordinate descent ---- */
 
+static double row_product(const svm_design *design, int32_t i, const double *w)
+{
+    return output(design, i, w);
+}
+
+static void add_row(const svm_design *design, int32_t i, double factor, double *w)
+{
+    add_summand(design, SVM_SUM_ROWS, i, factor, NULL, w);
+}
+
 INLINE double greater(double a, double b) { return a > b ? a : b; }
 INLINE double lesser(double a, double b) { return a < b ? a : b; }
 
@@ -227,5 +237,7 @@ const svm_design_kernels SVM_NAME(svm_design) = {
     .product = product,
     .sum = sum,
     .take = take,
+    .row_product = row_product,
+    .add_row = add_row,
     .epoch = run_epoch,
 };

@@ -35,6 +35,9 @@ typedef struct {
                 const double *w, int32_t begin, int32_t end, double *out);
     void (*take)(const svm_design *design, const int32_t *rows, const double *scale, int32_t count,
                  double *out);
+    /* z(i).w, and w += factor z(i). */
+    double (*row_product)(const svm_design *design, int32_t i, const double *w);
+    void (*add_row)(const svm_design *design, int32_t i, double factor, double *w);
     void (*epoch)(const svm_matrix *matrix, svm_epoch *epoch);
 } svm_design_kernels;
 

@@ -3,13 +3,8 @@
 #ifndef SVM_LOSS_H
 #define SVM_LOSS_H
 
-#include "linear/linear.h"
+#include "linear/line.h"
 #include "runtime/cpu.h"
-
-/* The first and second derivative along a line. */
-typedef struct {
-    double first, second;
-} svm_derivatives;
 
 typedef struct {
     /* Of the losses at residual - step slope; the first is less its value at step 0. */

@@ -48,6 +48,10 @@ cdef extern from "linear/linear.h" nogil:
         double *coef
         svm_descent_result result
 
+    ctypedef struct svm_joint_loss:
+        int32_t size, n_classes
+        const double *weight
+
     svm_status svm_design_product(const svm_design *, const double *, const svm_monitor *, double *)
     svm_status svm_design_sum(const svm_design *, svm_summand, const double *, const double *,
                               const svm_monitor *, double *)
@@ -58,6 +62,13 @@ cdef extern from "linear/linear.h" nogil:
     svm_status svm_loss_advance(const svm_loss *, const svm_rows *, double, double *,
                                 const svm_monitor *, int64_t *)
     svm_status svm_descend(svm_descent *, int32_t, const svm_monitor *)
+    svm_status svm_joint_project(const svm_joint_loss *, const double *, const svm_monitor *,
+                                 double *)
+    svm_status svm_joint_search(const svm_joint_loss *, const double *, const double *,
+                                const double *, double, double, const svm_monitor *, double *)
+    svm_status svm_joint_descend(const svm_design *, const svm_joint_loss *, const int32_t *,
+                                 const svm_goal *, const svm_monitor *, double *, double *,
+                                 svm_descent_result *)
 
 
 cdef const double *vector_of(const double[::1] vector, int64_t length) except? NULL:
@@ -244,3 +255,62 @@ def descend(tuple problems, report=None):
         return [outcome_of(batch[k].result) for k in range(count)]
     finally:
         PyMem_Free(batch)
+
+
+cdef class JointLoss:
+    """Crammer and Singer's loss: svm_joint_loss."""
+
+    cdef svm_joint_loss c
+    cdef object borrowed
+
+    def __cinit__(self, weight, int32_t n_classes):
+        require_count(len(weight))
+        require(n_classes > 0, "There must be a class.")
+        self.borrowed = weight
+        self.c = svm_joint_loss(len(weight), n_classes, vector_of(weight, len(weight)))
+
+    cdef double *table(self, double[:, ::1] matrix, int32_t length) except? NULL:
+        require(matrix is not None and matrix.shape[0] == self.c.n_classes
+                and matrix.shape[1] == length, "A matrix has the wrong shape.")
+        return &matrix[0, 0]
+
+    def project(self, gains):
+        cdef const double *source = self.table(gains, self.c.size)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        shares = np.empty_like(gains)
+        cdef double *out = self.table(shares, self.c.size)
+        with nogil:
+            status = svm_joint_project(&self.c, source, &monitor.c, out)
+        monitor.check(status)
+        return shares
+
+    def search(self, gains, shares, slope, double descent, double bend):
+        cdef const double *start = self.table(gains, self.c.size)
+        cdef const double *held = self.table(shares, self.c.size)
+        cdef const double *along = self.table(slope, self.c.size)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        cdef double step
+        with nogil:
+            status = svm_joint_search(&self.c, start, held, along, descent, bend, &monitor.c, &step)
+        monitor.check(status)
+        return step
+
+    def descend(self, DesignRows design not None, const int32_t[::1] labels not None, tuple goal,
+                shares, coef, report=None):
+        """Update `shares` and `coef`; return the epochs and whether they converged."""
+        require(design.size == self.c.size == labels.shape[0], "Each row needs one label.")
+        require_indices(labels, self.c.n_classes)
+        cdef svm_goal limits = as_goal(goal)
+        cdef double *held = self.table(shares, self.c.size)
+        cdef double *weights = self.table(coef, design.width)
+        cdef Monitor monitor = Monitor(report)
+        cdef svm_descent_result result
+        cdef svm_status status
+        with nogil:
+            status = svm_joint_descend(
+                &design.c, &self.c, &labels[0], &limits, &monitor.c, held, weights, &result
+            )
+        monitor.check(status)
+        return outcome_of(result)[2:]

@@ -1,3 +1,6 @@
-"""Linear support vector machines."""
+"""Linear support vector machines, which fit w itself and so scale to millions of rows."""
 
-__all__: list[str] = []
+from svmcore.linear.classifier import LinearSVC
+from svmcore.linear.regressor import LinearSVR
+
+__all__ = ["LinearSVC", "LinearSVR"]

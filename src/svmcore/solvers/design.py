@@ -58,6 +58,10 @@ class Design:
         split = int(np.searchsorted(rows, self.split))
         return self.select(index, self.n_offsets, self.offset_scale, split)
 
+    def of_rows(self, values: Array) -> Array:
+        """Of values for all rows of X, return those for the rows of this design."""
+        return values if self.index is None else values[self.index]
+
     @property
     def norms(self) -> Array:
         """Each row's squared norm."""
@@ -85,13 +89,22 @@ class Design:
 
     def take_sparse(self, rows: Array, scale: Array) -> Matrix:
         """Return diag(scale) Z[rows] as a CSR matrix."""
-        part = sparse.csr_array(self.X[rows if self.index is None else self.index[rows]])
-        offsets = np.zeros((len(rows), self.n_offsets))
+        if not self.is_sparse:
+            count, width = len(rows), self.width
+            values, columns = self.take(rows, scale).ravel(), np.tile(np.arange(width), count)
+            return sparse.csr_array((values, columns, width * np.arange(count + 1)), (count, width))
+        part = self.X[rows if self.index is None else self.index[rows]]
+        values, columns, starts = (
+            part.data.astype(np.float64, copy=False),
+            part.indices,
+            part.indptr,
+        )
         if self.n_offsets:
-            offsets[np.arange(len(rows)), (rows >= self.split).astype(int)] = self.offset_scale
-        part = sparse.hstack([part, sparse.csr_array(offsets)], format="csr", dtype=np.float64)
-        part.data *= np.repeat(scale, np.diff(part.indptr))
-        return part
+            values = np.insert(values, starts[1:], self.offset_scale)
+            columns = np.insert(columns, starts[1:], self.n_features + (rows >= self.split))
+            starts = starts + np.arange(len(starts), dtype=starts.dtype)
+        values *= np.repeat(scale, np.diff(starts))
+        return sparse.csr_array((values, columns, starts), (len(rows), self.width))
 
     def blocks(self, factor: Array) -> Iterator[Array]:
         """Yield dense blocks B whose BᵀB add up to Zᵀ diag(max(factor, 0)) Z."""

@@ -8,15 +8,18 @@ hands over as soon as it is not on course to finish in it. Narrow data goes stra
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 
 import numpy as np
 
 from svmcore._native import core
 from svmcore._progress import Report
+from svmcore._threads import in_parts, sleeping_threads
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch
 from svmcore.solvers.newton import solve_newton
 from svmcore.solvers.newton_system import LARGEST_ORDER
 
@@ -28,6 +31,12 @@ STEP_PASSES, CG_PASSES = 1.0, 30.0
 DENSE_ENTRY_COST = 12
 #: Even the easiest problem takes descent this many passes.
 LEAST_PASSES = 25
+#: On a smaller design, a step spends most of its time holding Python's lock.
+LEAST_SHARED_ENTRIES = 200_000
+#: From this width on, BLAS's threads gain more than their spinning costs the passes.
+THREADED_WIDTH = 400
+#: Problems that run side by side may fill this much, and the size of X, with Newton systems.
+SPARE_BYTES, MATRIX_COPIES = 200e6, 3
 
 
 def newton_passes(design: Design, smooth: bool) -> float:
@@ -42,38 +51,82 @@ def newton_passes(design: Design, smooth: bool) -> float:
     return steps * STEP_PASSES + systems if systems > LEAST_PASSES else 0.0
 
 
+def side_by_side(
+    solve: Callable[[int, Watch], LinearSolution],
+    designs: Sequence[Design],
+    report: Report | None,
+    finished: int = 0,
+) -> list[LinearSolution]:
+    """Return ``solve(k, watch)`` for each design: one to a thread, if there are several."""
+    solutions: dict[int, LinearSolution] = {}
+    waiting, failed = iter(range(len(designs))), threading.Event()
+
+    def work(part: slice) -> None:
+        def watch(distance: float) -> None:
+            if failed.is_set():
+                raise CancelledError
+            if report and part.start == 0:  # Only the calling thread reports.
+                report(finished + len(solutions), distance)
+
+        try:
+            for k in waiting:
+                solutions[k] = solve(k, watch)
+        except CancelledError:
+            pass
+        except BaseException:
+            failed.set()
+            raise
+
+    entries = max(design.size * design.row_entries for design in designs)
+    if len(designs) == 1 or entries < LEAST_SHARED_ENTRIES:
+        narrow = designs[0].width < THREADED_WIDTH and entries >= LEAST_SHARED_ENTRIES
+        with sleeping_threads() if narrow else contextlib.nullcontext():
+            work(slice(0, 1))
+    else:
+        order = max(min(design.size, design.width, LARGEST_ORDER) for design in designs)
+        room = (SPARE_BYTES + 8 * entries) // (MATRIX_COPIES * 8 * order**2)
+        try:
+            in_parts(work, int(max(min(len(designs), room), 1)), 1e30)
+        finally:
+            failed.set()
+    return [solutions[k] for k in range(len(designs))]
+
+
+def descend(
+    problems: Sequence[LinearProblem],
+    goal: Goal,
+    starts: Sequence[LinearSolution | None],
+    passes: Sequence[float],
+    report: Report | None,
+) -> list[LinearSolution]:
+    """Run coordinate descent on each problem for as long as it is on course for its `passes`."""
+    batch = []
+    for problem, start, budget in zip(problems, starts, passes, strict=True):
+        design, loss, limits = problem.design, problem.loss(), (*goal, budget)
+        beta = np.zeros(design.size) if start is None else start.beta.copy()
+        coef = np.zeros(design.width) if start is None else start.coef.copy()
+        batch.append((design.native, loss, problem.target, problem.sums, limits, beta, coef))
+    outcomes = zip(batch, core.descend(tuple(batch), report), strict=True)
+    return [LinearSolution(coef, beta, *outcome) for (*_, beta, coef), outcome in outcomes]
+
+
 def solve_linear(
     problems: Sequence[LinearProblem],
     goal: Goal,
     starts: Sequence[LinearSolution | None],
     report: Report | None = None,
 ) -> list[LinearSolution]:
-    """Solve a batch of problems, each from its start if it has one."""
-    points = list(starts)
-    budgets = [newton_passes(problem.design, problem.softness > 0) for problem in problems]
-    wide = [k for k, passes in enumerate(budgets) if passes]
-    batch = []
-    for k in wide:
-        problem, start = problems[k], starts[k]
-        design = problem.design
-        beta = np.zeros(design.size) if start is None else start.beta.copy()
-        coef = np.zeros(design.width) if start is None else start.coef.copy()
-        limits = (*goal, budgets[k])
-        batch.append(
-            (design.native, problem.loss(), problem.target, problem.sums, limits, beta, coef)
-        )
-    for k, (*_, beta, coef), outcome in zip(
-        wide, batch, core.descend(tuple(batch), report), strict=True
-    ):
-        points[k] = LinearSolution(coef, beta, *outcome)
+    """Solve a batch of problems over one matrix, each from its start if it has one."""
+    passes = [newton_passes(problem.design, problem.softness > 0) for problem in problems]
+    if any(passes):
+        starts = descend(problems, goal, starts, passes, report)
+    solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
+    left = [k for k in range(len(problems)) if k not in solutions]
 
-    finished = sum(points[k].converged for k in wide)  # type: ignore[union-attr]
-    solutions = []
-    for problem, point in zip(problems, points, strict=True):
-        if point is None or not point.converged:
-            point = solve_newton(
-                problem, goal, point, report and functools.partial(report, finished)
-            )
-            finished += 1
-        solutions.append(point)
-    return solutions
+    def finish(j: int, watch: Watch) -> LinearSolution:
+        return solve_newton(problems[left[j]], goal, starts[left[j]], watch)
+
+    if left:
+        found = side_by_side(finish, [problems[k].design for k in left], report, len(solutions))
+        solutions.update(zip(left, found, strict=True))
+    return [solutions[k] for k in range(len(problems))]

@@ -19,13 +19,21 @@ the rows of offset g. That is the dual of the kernel SVMs, with K = XXᵀ.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
+
+#: Hears a solver's distance from its goal, in units of that goal. It may raise to stop the solver.
+Watch: TypeAlias = Callable[[float], None]
+
+
+def unwatched(distance: float) -> None:
+    """The `Watch` that does nothing."""
 
 
 class LinearProblem(NamedTuple):
@@ -57,7 +65,7 @@ class Goal(NamedTuple):
 
 
 class LinearSolution(NamedTuple):
-    """A primal and a dual point. Either may be None in a starting point."""
+    """A primal and a dual point, and what is known of them."""
 
     coef: Array
     beta: Array

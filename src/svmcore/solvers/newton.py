@@ -14,18 +14,27 @@ serves as a starting point.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from svmcore._native import core
 from svmcore._typing import Array
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
+from svmcore.solvers.design import Design
+from svmcore.solvers.linear_problem import (
+    Goal,
+    LinearProblem,
+    LinearSolution,
+    Watch,
+    inner,
+    unwatched,
+)
 from svmcore.solvers.newton_system import NewtonSystem
 
 #: In the first stage a typical row's curvature is at most this many times the penalty's.
 FIRST_STIFFNESS = 100.0
+#: However good a start looks, the first smoothing is at least this share of that from zero.
+NEAREST = 0.03
 #: The smoothing falls by the first factor after a stage, or by the second if that was easy.
 FALL, FAST_FALL, EASY_STEPS = 0.2, 0.03, 2
 #: A stage ends when its Newton decrement is below this share of its proximal term.
@@ -34,6 +43,8 @@ STAGE_PRECISION = 0.01
 OFFSET_DAMPING = 1e-4
 #: Rounding error has the last word after this many stages that gain nothing.
 IDLE_STAGES = 3
+#: A duality gap below this share of the objective is lost in the rounding of its sums.
+ROUNDING = 1e-13
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -45,8 +56,6 @@ class Measures(NamedTuple):
     row_gap: float
     mismatch: float
     violation: float
-    #: The share of the gap that rounding the residuals may cause.
-    rounding: float
 
 
 class Iterate(Protocol):
@@ -67,56 +76,57 @@ class Iterate(Protocol):
         """Measure the point; `afresh` discards the errors that updating has gathered."""
 
 
-def run_stages(
-    iterate: Iterate, smoothing: float, goal: Goal, report: Callable[[float], None] | None
-) -> LinearSolution:
+def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> LinearSolution:
     """Lower the smoothing until the goal is met, or rounding error or `max_steps` forbids it."""
 
     def shortfalls(found: Measures) -> tuple[float, float]:
         """Return what less smoothing would cure and what more steps would, in units of the goal."""
-        allowed = goal.relative_gap * found.objective + found.rounding + 1e-300
+        allowed = (goal.relative_gap + ROUNDING) * found.objective + 1e-300
         gap = math.isfinite(goal.relative_gap) * 2 / allowed if allowed > 0 else 0.0
         return (
             max(found.violation / goal.violation, gap * found.row_gap),
             max(iterate.radius * found.mismatch / goal.violation, gap * found.mismatch**2 / 2),
         )
 
-    steps, idle, best = 0, 0, math.inf
+    steps, idle, best, distance = 0, 0, math.inf, math.inf
     while steps < goal.max_steps and idle < IDLE_STAGES:
         smoothing *= smoothing > iterate.softness
         iterate.begin_stage(smoothing)
         before, steps = steps, steps + 1
         while not iterate.step() and steps < goal.max_steps:
             steps += 1
+            watch(distance)
         rows, rest = shortfalls(found := iterate.measure(afresh=False))
         if max(rows, rest) <= 1:
             rows, rest = shortfalls(found := iterate.measure(afresh=True))
             if max(rows, rest) <= 1:
                 break
-        if report:
-            report(max(rows, rest))
+        watch(distance := max(rows, rest))
         if rows > 1 and smoothing > EPSILON * min(iterate.spread, goal.violation):
             smoothing *= FAST_FALL if steps - before <= EASY_STEPS else FALL
         else:
-            idle = 0 if max(rows, rest) < best / 2 else idle + 1
-            best = min(best, max(rows, rest))
+            idle = 0 if distance < best / 2 else idle + 1
+            best = min(best, distance)
     else:
         found = iterate.measure(afresh=True)
     gap = found.row_gap + found.mismatch**2 / 2
     converged = max(shortfalls(found)) <= 1
     if steps < goal.max_steps and math.isfinite(goal.relative_gap):
-        converged |= gap <= goal.relative_gap * found.objective + found.rounding
+        converged |= gap <= (goal.relative_gap + ROUNDING) * found.objective
     return LinearSolution(iterate.coef, iterate.beta, found.objective, gap, steps, converged)
 
 
-def first_smoothing(norms: Array, weight: Array, spread: float) -> float:
-    """Return a smoothing at which Newton's method needs few steps from any start."""
-    typical = inner(norms, weight) / len(weight) / FIRST_STIFFNESS
-    return max(typical, spread)
+def first_smoothing(design: Design, weight: Array, spread: float, nearness: float = 1.0) -> float:
+    """Return a smoothing at which Newton's method needs few steps.
+
+    `nearness` is the start's violation as a share of the typical residual, which is `spread`.
+    """
+    stiff = inner(design.norms, weight) / len(weight) / FIRST_STIFFNESS
+    return max(stiff, spread) * min(max(nearness, NEAREST), 1.0) or 1.0
 
 
 class _Iterate:
-    """The point of a `LinearProblem`. Within a stage, residuals are shifted by smoothing·β̄/weight."""
+    """The point of a `LinearProblem`. A stage shifts the residuals by smoothing·β̄/weight."""
 
     def __init__(self, problem: LinearProblem, start: LinearSolution | None) -> None:
         self.problem, self.design = problem, problem.design
@@ -132,7 +142,7 @@ class _Iterate:
         self.coef = np.zeros(design.width) if start is None else start.coef.copy()
         self.beta = np.zeros(design.size) if start is None else start.beta
         self.residual = target.copy() if start is None else target - design.product(self.coef)
-        self.smoothing = 0.0
+        self.smoothing, self.centre, self.gradient = 0.0, self.beta, np.zeros(design.width)
         self.rows: core.LossRows | None = None
 
     def _gradient_at(self, beta: Array) -> Array:
@@ -153,7 +163,6 @@ class _Iterate:
         self.beta = self.rows.beta
         if last is None:
             self.gradient = self._gradient_at(self.beta)
-            self.first_size = math.sqrt(inner(self.gradient, self.gradient)) + 1e-300
         else:
             self.gradient = self.gradient - self.design.sum_rows(self.beta - self.centre)
 
@@ -162,7 +171,7 @@ class _Iterate:
         assert rows is not None
         forecast, self.forecast = self.forecast, None
         curvature, gradient = forecast or (rows.curvature, self.gradient)
-        direction = self.system.solve(curvature, softness, -gradient, 0.1)
+        direction = self.system.solve(curvature, softness, -gradient)
         descent = inner(self.gradient, direction)
         if not descent < 0:
             return forecast is None
@@ -191,22 +200,19 @@ class _Iterate:
         loss, row_gap, violation = problem.loss().measure(self.residual, self.beta)
         objective = loss + inner(self.coef, self.penalty * self.coef / 2 + self.pull)
         mismatch = math.sqrt(inner(self.gradient, self.gradient))
-        return Measures(objective, row_gap, mismatch, violation, 1e-13 * abs(objective))
+        return Measures(objective, row_gap, mismatch, violation)
 
 
 def solve_newton(
     problem: LinearProblem,
     goal: Goal,
     start: LinearSolution | None = None,
-    report: Callable[[float], None] | None = None,
+    watch: Watch = unwatched,
 ) -> LinearSolution:
-    """Solve the problem, from `start` if given. `report` hears the distance in units of the goal."""
-    iterate = _Iterate(problem, start)
+    """Solve the problem, from `start` if given. `watch` is called at each step."""
+    iterate, nearness = _Iterate(problem, start), 1.0
+    if start is not None and iterate.spread:
+        nearness = problem.loss().measure(iterate.residual, start.beta)[2] / iterate.spread
     spread = 0.0 if problem.softness else iterate.spread
-    smoothing = first_smoothing(problem.design.norms, problem.weight, spread)
-    if start is not None:
-        violation = problem.loss().measure(iterate.residual, start.beta)[2]
-        smoothing = 0.0 if problem.softness else min(smoothing, max(violation, goal.violation))
-    if not problem.softness:
-        smoothing = smoothing or 1.0
-    return run_stages(iterate, smoothing, goal, report)
+    smoothing = first_smoothing(problem.design, problem.weight, spread, nearness)
+    return run_stages(iterate, smoothing, goal, watch)

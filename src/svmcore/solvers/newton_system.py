@@ -17,6 +17,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from svmcore._typing import Array
+from svmcore.solvers.conjugate_gradients import conjugate_gradients
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
 from svmcore.solvers.linear_problem import inner
 
@@ -30,8 +31,10 @@ LEAST_PIVOT = 1e-13
 LARGEST_CANCELLATION = 1e11
 #: Taking rows out of the matrix may cancel this much of its diagonal before it is built afresh.
 LARGEST_DOWNDATE = 1e4
-#: An inexact direction still descends, so conjugate gradients may stop after this many steps.
-MOST_CG_STEPS = 1000
+#: An inexact direction still descends, and the rows of the next system will differ anyway.
+CG_PRECISION, MOST_CG_STEPS = 0.1, 1000
+#: The full diagonal would spread the many eigenvalues that equal P (Hsia, Chiang and Lin 2018).
+DIAGONAL_SHARE = 0.01
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -41,28 +44,17 @@ def cholesky(matrix: Array) -> Array | None:
     return None if failed or not (factor.diagonal() ** 2 > LEAST_PIVOT * diagonal).all() else factor
 
 
-def conjugate_gradients(
-    multiply: Callable[[Array], Array], diagonal: Array, right: Array, precision: float
+def solve_inexactly(
+    multiply: Callable[[Array], Array], precondition: Callable[[Array], Array], right: Array
 ) -> Array:
-    """Solve a positive definite system until the scaled residual has fallen by `precision`."""
-    solution, residual = np.zeros_like(right), right.copy()
-    direction = residual / diagonal
-    size = inner(residual, direction)
-    enough = precision**2 * size
-    for _ in range(MOST_CG_STEPS):
-        image = multiply(direction)
-        bend = inner(direction, image)
-        if not bend > 0:
-            break
-        solution += size / bend * direction
-        residual -= size / bend * image
-        scaled = residual / diagonal
-        size, previous = inner(residual, scaled), size
-        if size <= enough:
-            break
-        direction *= size / previous
-        direction += scaled
-    return solution
+    """Solve a positive definite system as far as a Newton step needs."""
+    return conjugate_gradients(
+        lambda column: multiply(column[:, 0])[:, None],
+        lambda column: precondition(column[:, 0])[:, None],
+        right[:, None],
+        CG_PRECISION * inner(right, right) ** 0.5,
+        MOST_CG_STEPS,
+    ).solution[:, 0]
 
 
 class Gram:
@@ -97,8 +89,8 @@ class NewtonSystem:
         self._design, self._penalty = design, penalty
         self._gram = Gram(design)
 
-    def solve(self, curvature: Array, softness: float, right: Array, precision: float) -> Array:
-        """Solve for c = curvature / softness; an iterative method stops at `precision`."""
+    def solve(self, curvature: Array, softness: float, right: Array) -> Array:
+        """Solve for c = curvature / softness."""
         width = self._design.width
         if width <= SMALL_ORDER:
             return self._by_columns(curvature, softness, right)
@@ -112,7 +104,7 @@ class NewtonSystem:
                 return solution
         if width <= LARGEST_ORDER:
             return self._by_columns(curvature, softness, right)
-        return self._iteratively(rows, curvature[rows] / softness, right, precision)
+        return self._iteratively(rows, curvature[rows] / softness, right)
 
     def _by_columns(self, curvature: Array, softness: float, right: Array) -> Array:
         ridge = softness * self._penalty
@@ -150,14 +142,11 @@ class NewtonSystem:
         shares = lapack.dpotrs(factor, root * design.product(right / self._penalty))[0]
         return (right - design.sum_rows(root * shares)) / self._penalty
 
-    def _iteratively(self, rows: Array, curvature: Array, right: Array, precision: float) -> Array:
+    def _iteratively(self, rows: Array, curvature: Array, right: Array) -> Array:
         native = self._design.restrict(rows).native
-        # The plain diagonal spreads the many eigenvalues that equal P, so it is mostly P here
-        # (Hsia, Chiang and Lin 2018).
-        diagonal = self._penalty + 0.01 * native.sum_squares(curvature)
-        return conjugate_gradients(
+        diagonal = self._penalty + DIAGONAL_SHARE * native.sum_squares(curvature)
+        return solve_inexactly(
             lambda x: native.sum_normal(curvature, x) + self._penalty * x,
-            diagonal,
+            lambda x: x / diagonal,
             right,
-            precision,
         )

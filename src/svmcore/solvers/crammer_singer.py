@@ -1,0 +1,213 @@
+"""Crammer and Singer's multi-class SVM (2001), with a row of W for each class:
+
+    minimise  ½‖W‖² + Σᵢ weightᵢ (maxₘ gₘᵢ − zᵢ·W[yᵢ]),    gₘᵢ = zᵢ·W[m] + (m ≠ yᵢ)
+
+Each row's dual variables are shares p in the simplex, with βₘᵢ = weightᵢ ((m = yᵢ) − pₘᵢ) and
+W = βZ. The methods are those of a `LinearProblem`, with projection onto the simplex in the place
+of clipping to bounds.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from svmcore._native import core
+from svmcore._progress import Report
+from svmcore._threads import sleeping_threads
+from svmcore._typing import Array
+from svmcore.solvers.design import Design
+from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, THREADED_WIDTH
+from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
+from svmcore.solvers.newton import STAGE_PRECISION, Measures, first_smoothing, run_stages
+from svmcore.solvers.newton_system import (
+    DIAGONAL_SHARE,
+    LARGEST_ORDER,
+    NewtonSystem,
+    cholesky,
+    solve_inexactly,
+)
+
+#: The Hessian's root is written out if it has no more entries than this (50 MB).
+LARGEST_ROOT = 4e6
+#: The passes of descent that a Newton step is worth if its system can be factorised.
+STEP_PASSES = 5
+
+
+def _products(design: Design, coef: Array) -> Array:
+    return np.array([design.product(row) for row in coef])
+
+
+def _sums(design: Design, factors: Array) -> Array:
+    return np.array([design.sum_rows(row) for row in factors])
+
+
+def _flat_inner(A: Array, B: Array) -> float:
+    return inner(A.ravel(), B.ravel())
+
+
+def _centre(values: Array, held: Array) -> Array:
+    """Apply the derivative of the projection: keep the held classes, less their mean."""
+    values = values * held
+    values -= held * (values.sum(axis=0) / held.sum(axis=0))
+    return values
+
+
+def _hessian_root(design: Design, weight: Array, held: Array) -> Design:
+    """Return A with AᵀA = Σ weight J ⊗ zzᵀ, where J is `_centre`.
+
+    Helmert's contrasts are an orthonormal basis of J: each compares a held class with all before.
+    """
+    rows, classes = np.nonzero(held.T)
+    before = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    last = np.flatnonzero(before)
+    lengths = before[last] + 1
+    ends = np.cumsum(lengths)
+    entries = np.arange(ends[-1]) + np.repeat(last + 1 - ends, lengths)
+    values = np.ones(len(entries))
+    values[ends - 1] = 1 - lengths
+    values *= np.repeat(np.sqrt(weight[rows[last]] / (lengths * (lengths - 1))), lengths)
+    part = design.take_sparse(rows[entries], values)
+    columns = part.indices + np.repeat(classes[entries] * design.width, np.diff(part.indptr))
+    shape = len(last), len(held) * design.width
+    return Design(sparse.csr_array((part.data, columns, part.indptr[np.append(0, ends)]), shape))
+
+
+def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) -> Array:
+    """Solve the Newton system by conjugate gradients, with one preconditioner for all classes."""
+    typical, factor = weight * held.mean(axis=0), None
+    if design.width < THREADED_WIDTH:
+        gram = np.eye(design.width, order="F")
+        design.add_gram(typical, gram)
+        factor = cholesky(gram)
+    diagonal = 1 + DIAGONAL_SHARE * design.native.sum_squares(typical)
+
+    def multiply(flat: Array) -> Array:
+        slopes = _centre(_products(design, flat.reshape(right.shape)), held)
+        return flat + _sums(design, slopes * weight).ravel()
+
+    def precondition(flat: Array) -> Array:
+        rows = flat.reshape(right.shape)
+        return (rows / diagonal if factor is None else lapack.dpotrs(factor, rows.T)[0].T).ravel()
+
+    return solve_inexactly(multiply, precondition, right.ravel())
+
+
+class _Iterate:
+    """The point of the problem. Within a stage, the shares project `centre` + gains / smoothing."""
+
+    softness, spread = 0.0, 1.0
+
+    def __init__(
+        self, design: Design, labels: Array, weight: Array, n_classes: int, beta: Array | None
+    ) -> None:
+        self.design, self.weight = design, weight
+        self.loss = core.JointLoss(weight, n_classes)
+        self.radius = math.sqrt(design.norms.max())
+        self.own = labels == np.arange(n_classes)[:, None]
+        self.shares = self.loss.project(
+            np.subtract(self.own, 0.0 if beta is None else beta / weight, order="C")
+        )
+        self.coef = _sums(design, self.beta)
+        self.smoothing, self.centre = 0.0, self.shares
+        self.gains, self.gradient = np.empty(0), np.empty(0)  # Set by the first `measure`.
+
+    @property
+    def beta(self) -> Array:
+        return (self.own - self.shares) * self.weight
+
+    def begin_stage(self, smoothing: float) -> None:
+        self.forecast: tuple[Array, Array] | None = None
+        if self.smoothing:
+            held = self.shares > 0
+            change = _centre(self.gains, held) * (self.weight / smoothing)
+            self.forecast = held, self.gradient + _sums(self.design, change)
+        self.smoothing, self.centre = smoothing, self.shares
+        self._respond()
+
+    def _respond(self) -> None:
+        """Follow the gains with the shares and the gradient."""
+        self.shifted = self.centre + self.gains / self.smoothing
+        before, self.shares = self.shares, self.loss.project(self.shifted)
+        self.gradient += _sums(self.design, (self.shares - before) * self.weight)
+
+    def _direction(self, held: Array, gradient: Array) -> Array:
+        counts = held.sum(axis=0)
+        rows = np.flatnonzero(counts > 1)
+        if len(rows) == 0:
+            return -gradient
+        design, held = self.design.restrict(rows), np.ascontiguousarray(held[:, rows])
+        weight, counts = self.weight[rows] / self.smoothing, counts[rows]
+        if design.row_entries * (counts * (counts + 1) / 2 - 1).sum() > LARGEST_ROOT:
+            return _solve_implicitly(design, weight, held, -gradient).reshape(gradient.shape)
+        root = _hessian_root(design, weight, held)
+        system = NewtonSystem(root, np.ones(root.width))
+        return system.solve(np.ones(root.size), 1.0, -gradient.ravel()).reshape(gradient.shape)
+
+    def step(self) -> bool:
+        forecast, self.forecast = self.forecast, None
+        held, gradient = forecast or (self.shares > 0, self.gradient)
+        direction = self._direction(held, gradient)
+        descent, smoothing = _flat_inner(self.gradient, direction), self.smoothing
+        if not descent < 0:
+            return forecast is None
+        slope, bend = _products(self.design, direction), _flat_inner(direction, direction)
+        length = self.loss.search(
+            self.shifted, self.shares, slope / smoothing, descent / smoothing, bend / smoothing
+        )
+        self.coef = self.coef + length * direction
+        self.gains += length * slope
+        self.gains -= self.gains.max(axis=0)
+        self.gradient += length * direction
+        self._respond()
+        settled = np.array_equal(held, self.shares > 0)
+        if forecast is not None:
+            return settled and abs(length - 1) < 1e-3
+        moved = self.shares - self.centre
+        proximal = smoothing * _flat_inner(moved, moved * self.weight)
+        return settled or -descent <= STAGE_PRECISION * proximal
+
+    def measure(self, afresh: bool) -> Measures:
+        if afresh:
+            # Only differences between a row's gains matter, and near zero they keep their digits.
+            self.gains = _products(self.design, self.coef) + ~self.own
+            self.gains -= self.gains.max(axis=0)
+            self.gradient = self.coef - _sums(self.design, self.beta)
+        losses = -inner(self.weight, np.einsum("mi,mi->i", self.gains, self.own))
+        return Measures(
+            objective=losses + _flat_inner(self.coef, self.coef) / 2,
+            row_gap=-inner(self.weight, np.einsum("mi,mi->i", self.gains, self.shares)),
+            mismatch=math.sqrt(_flat_inner(self.gradient, self.gradient)),
+            violation=-float((self.gains * (self.shares > 0)).min()),
+        )
+
+
+@sleeping_threads()
+def solve_crammer_singer(
+    design: Design,
+    labels: Array,
+    weight: Array,
+    n_classes: int,
+    goal: Goal,
+    beta: Array | None = None,
+    report: Report | None = None,
+) -> LinearSolution:
+    """Return W and β, each with a row for each class; `beta` is a starting point."""
+    iterate = _Iterate(design, labels, weight, n_classes, beta)
+    direct = n_classes * design.width <= LARGEST_ORDER
+    limits = (*goal, KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES))
+    epochs, settled = iterate.loss.descend(
+        design.native, labels.astype(np.int32), limits, iterate.shares, iterate.coef, report
+    )
+    found = iterate.measure(afresh=True)
+    gap = found.row_gap + found.mismatch**2 / 2
+    if settled and gap <= goal.relative_gap * found.objective:
+        return LinearSolution(iterate.coef, iterate.beta, found.objective, gap, epochs, True)
+    smoothing = first_smoothing(design, weight, iterate.spread, found.violation)
+    return run_stages(
+        iterate, smoothing, goal, functools.partial(report, 0) if report else unwatched
+    )
