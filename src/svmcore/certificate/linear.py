@@ -102,7 +102,7 @@ def _labels(model: Any, y: Input, n_rows: int) -> Array:
     y = check_y(model, y, n_rows)
     if not np.isin(y, model.classes_).all():
         raise ValueError("y holds labels that the model was not fitted to. Pass the training data.")
-    return np.searchsorted(model.classes_, y)
+    return np.asarray(np.searchsorted(model.classes_, y))
 
 
 def certify_linear(model: Any, X: Input, y: Input, sample_weight: Input = None) -> Certificate:

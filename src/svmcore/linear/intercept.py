@@ -24,7 +24,7 @@ SAMPLE_ROWS = 200
 VISIBLE_SHARE = 0.05
 #: The second fit's intercept column is this many times the size of a row and of the targets.
 FREE_SCALING = 10.0
-#: The second fit ends at this violation, in standard deviations of the target, or after these steps.
+#: The second fit ends at this violation, in standard deviations of the target, or step.
 ROUGH_VIOLATION, ROUGH_STEPS = 0.1, 100
 
 

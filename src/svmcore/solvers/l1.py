@@ -78,7 +78,7 @@ class _Steps:
 def _working_set(coef: Array, violations: Array) -> Array:
     held = coef != 0
     newcomers = np.flatnonzero(~held & (violations > 0))
-    room = max(np.count_nonzero(held), LEAST_NEWCOMERS)
+    room = max(int(held.sum()), LEAST_NEWCOMERS)
     if len(newcomers) > room:
         newcomers = newcomers[np.argpartition(-violations[newcomers], room)[:room]]
     held[newcomers] = True

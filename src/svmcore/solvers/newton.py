@@ -62,12 +62,13 @@ class Iterate(Protocol):
     """What the stages need of a problem and its current point."""
 
     coef: Array
-    beta: Array
     #: The norm of the longest row, the softness of the loss, and the typical residual.
     radius: float
     softness: float
     spread: float
 
+    @property
+    def beta(self) -> Array: ...
     def begin_stage(self, smoothing: float) -> None: ...
     def step(self) -> bool:
         """Take a Newton step, and say whether the stage is solved well enough."""
