@@ -309,7 +309,7 @@ class LogisticSolver:
 
         self._update_factor()
         # Moving the outputs by δ turns the range of Rᵀ F, which costs up to δ² trace(Rᵀ K R).
-        trace = curvature.variances() @ np.abs(self.gram.diagonal)
+        trace = float(curvature.variances() @ np.abs(self.gram.diagonal))
         moved = np.abs(outputs - self._preconditioned_at).max() if self._precondition else 0.0
         if not self._precondition or moved**2 * max(trace, _STALE) > _STALE:
             self._precondition = curvature.preconditioner(self._features)
