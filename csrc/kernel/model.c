@@ -1,6 +1,7 @@
 #include "kernel/model.h"
 
 #include <math.h>
+#include "smo/solver.h"
 
 /* gamma |z - centre|^2 is about 1 with gamma="scale", so only outliers and narrow kernels pass. */
 static const double FAR = 16;
@@ -17,6 +18,11 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
                                                             : 1 / 10.0;
     double cycles = points->depth * per_feature + (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
     return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
+}
+
+bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel)
+{
+    return svm_entry_cycles(points, kernel, SVM_FLOAT32) >= TUNE("CACHE_CYCLES", 1.9);
 }
 
 double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row)

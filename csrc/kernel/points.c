@@ -23,6 +23,22 @@ svm_vector svm_point(const svm_points *points, int32_t row, double *scratch)
                         matrix->row_start[row + 1] - begin};
 }
 
+double *svm_point_scratch(svm_run *run, const svm_points *points)
+{
+    return svm_allocate(run, points->kind == SVM_DENSE ? points->matrix.n_features : 0, sizeof(double));
+}
+
+double svm_dot(svm_vector x, const double *w)
+{
+    double partial[PARTIAL_SUMS] = {0}, sum = 0;
+    int64_t k = 0;
+    for (; !x.features && k + PARTIAL_SUMS <= x.count; k += PARTIAL_SUMS)
+        for (int p = 0; p < PARTIAL_SUMS; p++) partial[p] += x.values[k + p] * w[k + p];
+    for (; k < x.count; k++) sum += x.values[k] * w[x.features ? x.features[k] : k];
+    for (int p = 0; p < PARTIAL_SUMS; p++) sum += partial[p];
+    return sum;
+}
+
 bool svm_points_equal(const svm_points *points, int32_t a, int32_t b)
 {
     if (a == b) return true;
@@ -139,23 +155,14 @@ static bool compress_points(preparation *task)
 
 static void describe_point(svm_points *points, int32_t row, svm_vector x)
 {
-    double partial[PARTIAL_SUMS] = {0}, norm = 0, along_centre = 0;
-    int64_t k = 0;
-    for (; k + PARTIAL_SUMS <= x.count; k += PARTIAL_SUMS)
-        for (int p = 0; p < PARTIAL_SUMS; p++) partial[p] += x.values[k + p] * x.values[k + p];
-    for (; k < x.count; k++) norm += x.values[k] * x.values[k];
-    for (int p = 0; p < PARTIAL_SUMS; p++) norm += partial[p];
-
+    double norm = svm_dot((svm_vector){x.values, NULL, x.count}, x.values), along_centre = 0;
+    if (points->centre_length > 0) /* c.(x - c) + c.c / 2 */
+        along_centre = svm_dot(x, points->centre) + points->centre_length * points->centre_length / 2;
     uint64_t hash = 0;
-    for (k = 0; k < x.count; k++) {
+    for (int64_t k = 0; k < x.count; k++) {
         uint64_t bits, feature = x.features ? x.features[k] : k;
         memcpy(&bits, &x.values[k], sizeof bits);
         hash += (bits ^ (bits >> 32) ^ feature) * (0x9e3779b97f4a7c15u * (2 * feature + 1));
-    }
-    if (points->metric == SVM_PRODUCT && points->centre_length > 0) {
-        for (k = 0; k < x.count; k++) /* c.(x - c) + c.c / 2 */
-            along_centre += x.values[k] * points->centre[x.features ? x.features[k] : k];
-        along_centre += points->centre_length * points->centre_length / 2;
     }
     points->norm[row] = norm;
     points->term[row] = points->metric == SVM_DISTANCE ? -norm / 2 : along_centre;
@@ -166,8 +173,7 @@ static void describe_points(void *context, svm_job *job)
 {
     const preparation *task = context;
     svm_points *points = task->points;
-    size_t room = points->kind == SVM_DENSE ? points->matrix.n_features : 0;
-    double *scratch = svm_allocate(task->run, room, sizeof *scratch);
+    double *scratch = svm_point_scratch(task->run, points);
     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
         int64_t end = svm_min((chunk + 1) * task->rows_per_chunk, points->count);
         for (int32_t row = (int32_t)(chunk * task->rows_per_chunk); row < end; row++)

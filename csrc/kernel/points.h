@@ -38,8 +38,12 @@ typedef struct {
     int64_t count;
 } svm_vector;
 
-/* `scratch` has room for every feature; only dense points need it. */
+/* Only dense points need `scratch`, which comes from svm_point_scratch and goes to free(). */
 svm_vector svm_point(const svm_points *points, int32_t row, double *scratch);
+double *svm_point_scratch(svm_run *run, const svm_points *points);
+
+/* x.w for a dense w. */
+double svm_dot(svm_vector x, const double *w);
 
 bool svm_points_equal(const svm_points *points, int32_t a, int32_t b);
 

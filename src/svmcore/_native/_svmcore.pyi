@@ -35,3 +35,16 @@ def block(transform: _Transform, points: Points, rows: Array, columns: Columns) 
 def apply(
     transform: _Transform, points: Points, rows: Array, columns: Columns, weights: Weights
 ) -> Array: ...
+def solve(
+    transform: _Transform,
+    points: Points,
+    problems: Any,
+    max_steps: Array,
+    beta: Array,
+    outputs: Array,
+    rounding: Array,
+    cache_bytes: int,
+    shrinking: bool,
+    report: Callable[[int, float], None] | None,
+) -> Array: ...
+def tally(decisions: Array, n_classes: int) -> Array: ...

@@ -13,5 +13,6 @@ import numpy as np
 include "runtime.pxi"
 include "arrays.pxi"
 include "kernel.pxi"
+include "smo.pxi"
 include "linear.pxi"
 include "neighbors.pxi"

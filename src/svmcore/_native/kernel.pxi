@@ -72,6 +72,7 @@ cdef class Points:
     cdef readonly int32_t count
     cdef tuple space  # Rows and columns of one piece must agree in this.
     cdef int64_t n_columns  # Of a table.
+    cdef bint solvable  # Whether the solver can take these as both rows and columns.
     cdef const double[::1] diagonal
     cdef object borrowed, function, error
 
@@ -87,6 +88,7 @@ cdef class Points:
             return NULL
         self.diagonal = diagonal
         require(self.diagonal.shape[0] == self.count, "The diagonal has the wrong length.")
+        self.solvable = self.space != ("table",) or self.n_columns == self.count
         return &self.diagonal[0]
 
     cdef int check(self, Monitor monitor, svm_status status) except -1:
@@ -105,7 +107,7 @@ def points_from_matrix(X, const double[::1] centre, str metric, bint compress):
     require(centre.shape[0] == matrix.c.n_features, "The centre has the wrong length.")
     compress = compress or matrix.c.row_start != NULL
     points.count, points.space = matrix.c.n_rows, (matrix.c.n_features, metric, compress)
-    points.borrowed = centre, None if compress else matrix
+    points.borrowed, points.solvable = (centre, None if compress else matrix), True
     with nogil:
         status = svm_points_from_matrix(
             &matrix.c, &centre[0], c_metric, compress, &monitor.c, &points.c

@@ -1,0 +1,29 @@
+/* SMO on a working set whose block of K is in memory: the dual problem, with all else held fixed. */
+#ifndef SVM_SUBPROBLEM_H
+#define SVM_SUBPROBLEM_H
+
+#include "runtime/cpu.h"
+
+enum {
+    SVM_SUBPROBLEM_CAPACITY = 2048, /* a power of two */
+    SVM_SUBPROBLEM_ALIGN = 16,      /* groups are padded to this with variables that cannot move */
+};
+
+typedef struct {
+    int32_t n_groups, group_start[3];
+    const void *block; /* in the precision of the build */
+    int32_t stride;
+    const double *low, *high, *residual;
+    double epsilon;
+    double gap, goal; /* the gap now, and the one to stop at */
+    int64_t max_steps;
+    double *beta;    /* in and out */
+    double level[2]; /* in and out: the middle of each group's gap */
+} svm_subproblem;
+
+/* Returns the number of steps taken. */
+typedef int64_t svm_subproblem_solver(svm_subproblem *problem);
+
+SVM_DECLARE_BUILDS(svm_subproblem_solver, svm_solve_subproblem);
+
+#endif

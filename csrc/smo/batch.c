@@ -1,0 +1,79 @@
+/* A batch of problems over the pool.
+ *
+ * Problems go through a number of lanes, each with its share of the cache. That number follows
+ * from the sizes alone, so results do not depend on the threads; threads without a lane help with
+ * the kernel work of those that have one.
+ */
+#include <stdlib.h>
+
+#include "smo/merge.h"
+#include "smo/solver.h"
+
+typedef struct {
+    svm_solver prototype;
+    const svm_problem *problems;
+    svm_solution *solutions;
+    svm_ranked *by_size;
+    int32_t n_problems;
+    atomic_llong next;
+} batch;
+
+static void run_lane(void *context, svm_job *job)
+{
+    batch *task = context;
+    svm_solver solver = task->prototype;
+    svm_merged merged = {0};
+    while (svm_claim(job) >= 0) {
+        for (int64_t k; (k = atomic_fetch_add(&task->next, 1)) < task->n_problems;) {
+            const svm_problem *problem = &task->problems[task->by_size[k].item];
+            svm_solution *solution = &task->solutions[task->by_size[k].item];
+            if (svm_run_stopped(solver.run) ||
+                !svm_merge(solver.run, solver.points, problem, solution, &merged) ||
+                !svm_solve_one(&solver, &merged.problem, &merged.solution))
+                break;
+            svm_unmerge(&merged, problem, solution);
+            atomic_fetch_add(&solver.run->finished, 1);
+        }
+    }
+    svm_solver_free(&solver);
+    svm_arena_free(&merged.arena);
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    double first = ((const svm_ranked *)a)->key, second = ((const svm_ranked *)b)->key;
+    return (first < second) - (first > second);
+}
+
+svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
+                     const svm_settings *settings, const svm_problem *problems, int32_t n_problems,
+                     const svm_monitor *monitor, svm_solution *solutions)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    run.serial = points->kind == SVM_FUNCTION;
+    svm_ranked *by_size = svm_allocate(&run, n_problems, sizeof *by_size);
+    if (by_size && n_problems > 0) {
+        for (int32_t k = 0; k < n_problems; k++) by_size[k] = (svm_ranked){problems[k].size, k};
+        qsort(by_size, n_problems, sizeof *by_size, largest_first);
+        /* A lane should be able to cache the largest problem's whole matrix. */
+        double entries = by_size[0].key * (double)svm_padded((int64_t)by_size[0].key) + 1;
+        double n_lanes = n_problems, bytes = (double)settings->cache_bytes;
+        if (svm_worth_caching(points, kernel))
+            n_lanes = run.serial ? 1 : fmax(1, fmin(n_lanes, floor(bytes / (entries * sizeof(float)))));
+        batch task = {
+            .prototype = {.run = &run,
+                          .points = points,
+                          .kernel = *kernel,
+                          .shrinking = settings->shrinking,
+                          .cache.budget = (size_t)fmin(bytes / n_lanes, entries * sizeof(double))},
+            .problems = problems,
+            .solutions = solutions,
+            .by_size = by_size,
+            .n_problems = n_problems,
+        };
+        svm_parallel(&run, (int64_t)n_lanes, 100 * entries * n_problems, run_lane, &task);
+    }
+    free(by_size);
+    return svm_run_end(&run);
+}

@@ -1,0 +1,127 @@
+/* One round: choose a working set, optimise it on its own block of K, and pass the moves on to the
+ * active residuals. */
+#include "smo/solver.h"
+
+/* Cycles of one SMO step: a fixed part, and a part for each member. */
+static const double STEP_CYCLES = 100, STEP_CYCLES_PER_MEMBER = 0.4;
+/* Cycles that surveying and choosing spend on each active variable. */
+static const double SCAN_CYCLES = 6;
+
+/* Padding stands in as the first active variable. */
+static int32_t position_of(const svm_solver *s, int32_t member)
+{
+    return (int32_t)svm_max(s->working.members.items[member], 0);
+}
+
+static void copy_cached(const svm_solver *s, const void *cached, void *column)
+{
+    int32_t count = svm_count(&s->working.members);
+    if (s->precision == SVM_FLOAT32)
+        for (int32_t m = 0; m < count; m++) ((float *)column)[m] = ((const float *)cached)[position_of(s, m)];
+    else
+        for (int32_t m = 0; m < count; m++) ((double *)column)[m] = ((const double *)cached)[position_of(s, m)];
+}
+
+static bool compute_block(svm_solver *s)
+{
+    svm_working_set *working = &s->working;
+    int32_t count = svm_count(&working->members), n_fresh = 0;
+    working->stride = count | SVM_SUBPROBLEM_ALIGN; /* not a power of two, which caches dislike */
+    size_t column_bytes = working->stride * svm_size_of(s->precision);
+    if (!SVM_CARVE(s->run, &working->block_arena, SVM_BYTES(working->block, count * column_bytes)))
+        return false;
+    for (int32_t m = 0; m < count; m++) {
+        const void *cached = s->active.cached ? svm_cache_find(&s->cache, position_of(s, m)) : NULL;
+        s->rows[m] = s->active.variables.items[position_of(s, m)];
+        if (cached) {
+            copy_cached(s, cached, working->block + m * column_bytes);
+        } else {
+            s->columns[n_fresh] = s->rows[m];
+            working->columns[n_fresh++] = working->block + m * column_bytes;
+        }
+    }
+    return n_fresh == 0 || (svm_pack_fill(s->run, &s->row_pack, s->points, svm_points_of(s, s->rows, count),
+                                          count, s->precision, SVM_AS_ROWS) &&
+                            svm_fill_columns(s, &s->row_pack, s->columns, n_fresh));
+}
+
+/* Gather the members' state, and return how many of them are not padding. */
+static int32_t gather_members(svm_solver *s)
+{
+    svm_working_set *working = &s->working;
+    int32_t n_real = 0;
+    for (int32_t m = 0; m < svm_count(&working->members); m++) {
+        bool real = working->members.items[m] >= 0;
+        int32_t i = s->active.variables.items[position_of(s, m)];
+        working->beta[m] = real ? s->beta[i] : 0;
+        working->low[m] = real ? s->problem.low[i] : 0;
+        working->high[m] = real ? s->problem.high[i] : 0;
+        working->residual[m] = s->active.residual[position_of(s, m)];
+        n_real += real;
+    }
+    return n_real;
+}
+
+/* Adopt the new beta, and list the moves with the weights that update the residuals. */
+static bool record_moves(svm_solver *s)
+{
+    svm_working_set *working = &s->working;
+    svm_active *active = &s->active;
+    working->n_moved = 0;
+    for (int32_t m = 0; m < svm_count(&working->members); m++) {
+        int32_t a = working->members.items[m];
+        if (a < 0 || working->beta[m] == s->beta[active->variables.items[a]]) continue;
+        int32_t i = active->variables.items[a];
+        double fall = s->beta[i] - working->beta[m];
+        if (!svm_log_move(s, i)) return false;
+        s->beta[i] = working->beta[m];
+        s->squared_travel += fall * s->magnitude[i] * fall * s->magnitude[i];
+        active->up[a] = svm_up(s, i);
+        active->down[a] = svm_down(s, i);
+        s->columns[working->n_moved] = i;
+        s->weights[working->n_moved] = fall;
+        working->moved[working->n_moved++] = a;
+    }
+    int32_t n_free = 0;
+    for (int32_t k = 0; k < working->n_carried; k++) {
+        int32_t a = working->carried[k];
+        if (active->up[a] == active->down[a]) working->carried[n_free++] = a;
+    }
+    working->n_carried = n_free;
+    return true;
+}
+
+bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps)
+{
+    svm_working_set *working = &s->working;
+    svm_choose_working_set(s, survey);
+    if (!working->block_is_current && !compute_block(s)) return false;
+    int32_t size = svm_count(&working->members), n_active = svm_count(&s->active.variables);
+    bool whole = working->block_is_current = gather_members(s) == n_active;
+
+    /* Solving a part of the problem far beyond the rest is wasted: the next round undoes it. */
+    const int32_t *start = working->members.start;
+    svm_subproblem subproblem = {
+        .n_groups = s->n_groups,
+        .group_start = {start[0], start[1], start[2]},
+        .block = working->block,
+        .stride = working->stride,
+        .low = working->low,
+        .high = working->high,
+        .residual = working->residual,
+        .epsilon = s->problem.epsilon,
+        .gap = survey->gap,
+        .goal = svm_larger(survey->gap * (whole ? TUNE("DEPTHW", 0.01) : TUNE("DEPTH", 0.1)), goal * (whole ? 0.9 : TUNE("UNDER", 0.5))),
+        .max_steps = svm_min(max_steps, (int64_t)(size * (whole ? 64 : TUNE("STEPS", 4)))),
+        .beta = working->beta,
+    };
+    for (int g = 0; g < s->n_groups; g++) {
+        double middle = (survey->max_rise[g] + survey->min_fall[g]) / 2;
+        subproblem.level[g] = isfinite(middle) ? middle : s->level[g];
+    }
+    int64_t steps = SVM_PICK(svm_solve_subproblem, s->precision)(&subproblem);
+    for (int g = 0; g < s->n_groups; g++) s->level[g] = subproblem.level[g];
+    s->steps += steps;
+    s->cycles += (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
+    return record_moves(s) && svm_update_active(s);
+}

@@ -1,0 +1,177 @@
+/* Lazy shrinking. A variable that is far from moving goes to sleep: its residual stays as it was,
+ * and on waking it pays only for the net change of beta since then. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "smo/solver.h"
+
+/* Beside the unsettled variables, this many of the nearest others stay active. */
+static int32_t wanted_active(int32_t n_unsettled)
+{
+    return (int32_t)svm_min(INT32_MAX, (int64_t)(TUNE("KEEP", 1.5) * n_unsettled + TUNE("KEEP0", 200)));
+}
+
+/* Repacking the rows must buy at least this much. */
+static bool worth_shrinking(int32_t wanted, int32_t count) { return wanted < TUNE("SHRINK", 0.7) * count; }
+
+/* With cached columns a round costs little, while waking sleepers costs the full price. */
+static bool cache_suffices(const svm_solver *s, int32_t count)
+{
+    return svm_cache_pays(s, count) && svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
+}
+
+/* Rank each variable of `from` by how far it is on the moving side of its level. */
+static int32_t rank_by_violation(svm_solver *s, const svm_set *from)
+{
+    int32_t n_unsettled = 0;
+    for (int g = 0; g < s->n_groups; g++) {
+        for (int32_t k = from->start[g]; k < from->start[g + 1]; k++) {
+            int32_t i = from->items[k];
+            double violation = svm_larger(svm_rise(s, i) - s->level[g], s->level[g] - svm_fall(s, i));
+            s->ranked[k] = (svm_ranked){violation, k};
+            n_unsettled += violation >= 0;
+        }
+    }
+    return n_unsettled;
+}
+
+/* Make the best `wanted` of the ranked variables active and let the others sleep. Their positions
+ * in `from`, which may be the active set itself, are left in s->rows. */
+static void keep_best(svm_solver *s, svm_set from, int32_t wanted)
+{
+    svm_history *history = &s->history;
+    svm_set *kept = &s->active.variables;
+    bool *keep = s->active.working;
+    int32_t count = svm_count(&from), n_kept = 0;
+    svm_select_largest(s->ranked, count, wanted);
+    memset(keep, 0, count * sizeof *keep);
+    for (int32_t k = 0; k < wanted; k++) keep[s->ranked[k].item] = true;
+    if (wanted < count) {
+        history->epochs[history->n_epochs].first_sleeper = history->n_sleepers;
+        history->epochs[history->n_epochs++].first_change = history->log_length;
+    }
+    for (int g = 0; g < 2; g++) {
+        for (int32_t k = from.start[g]; k < from.start[g + 1]; k++) {
+            int32_t i = from.items[k];
+            kept->items[n_kept] = history->sleepers[history->n_sleepers] = i;
+            s->rows[n_kept] = k;
+            n_kept += keep[k];
+            history->n_sleepers += !keep[k];
+        }
+        kept->start[g + 1] = n_kept;
+    }
+    memset(keep, 0, count * sizeof *keep);
+}
+
+static bool load_active(svm_solver *s)
+{
+    svm_active *active = &s->active;
+    int32_t count = svm_count(&active->variables);
+    for (int32_t a = 0; a < count; a++) {
+        int32_t i = active->variables.items[a];
+        active->residual[a] = s->residual[i];
+        active->up[a] = svm_up(s, i);
+        active->down[a] = svm_down(s, i);
+    }
+    for (int64_t a = count; a < svm_padded(count); a++) active->residual[a] = 0;
+    s->working.n_carried = 0;
+    s->working.block_is_current = false;
+    return true;
+}
+
+static bool pack_active(svm_solver *s, bool keep_cache)
+{
+    svm_active *active = &s->active;
+    int32_t count = svm_count(&active->variables);
+    active->cached = svm_cache_pays(s, count);
+    if (active->cached && keep_cache) svm_cache_keep(&s->cache, s->rows, count);
+    else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision)) return false;
+    return svm_pack_fill(s->run, &active->rows, s->points,
+                         svm_points_of(s, active->variables.items, count), count, s->precision,
+                         SVM_AS_ROWS);
+}
+
+static void store_active(svm_solver *s)
+{
+    for (int32_t a = 0; a < svm_count(&s->active.variables); a++)
+        s->residual[s->active.variables.items[a]] = s->active.residual[a];
+}
+
+bool svm_activate(svm_solver *s, const svm_survey *survey)
+{
+    (void)survey;
+    int32_t count = svm_count(&s->admitted);
+    bool was_whole = svm_count(&s->active.variables) == count && s->active.rows.precision == s->precision;
+    int32_t wanted = wanted_active(rank_by_violation(s, &s->admitted));
+    if (!s->shrinking || !worth_shrinking(wanted, count) || cache_suffices(s, count)) wanted = count;
+    keep_best(s, s->admitted, wanted);
+    load_active(s);
+    return (was_whole && wanted == count) || pack_active(s, false);
+}
+
+bool svm_shrink(svm_solver *s, const svm_survey *survey)
+{
+    svm_active *active = &s->active;
+    int32_t count = svm_count(&active->variables), wanted = wanted_active(survey->n_unsettled);
+    if (!s->shrinking || !worth_shrinking(wanted, count) || s->history.n_epochs == SVM_MAX_EPOCHS ||
+        (active->cached && !s->cache.overflowed))
+        return true;
+    store_active(s);
+    rank_by_violation(s, &active->variables);
+    keep_best(s, active->variables, wanted);
+    load_active(s);
+    return pack_active(s, active->cached);
+}
+
+bool svm_log_move(svm_solver *s, int32_t variable)
+{
+    svm_history *history = &s->history;
+    if (history->n_epochs == 0 ||
+        history->logged_at[variable] >= history->epochs[history->n_epochs - 1].first_change)
+        return true;
+    if (history->log_length == history->log_capacity) {
+        int64_t capacity = 2 * history->log_capacity + 1024;
+        struct svm_change *log = svm_allocate(s->run, capacity, sizeof *log);
+        if (!log) return false;
+        if (history->log) memcpy(log, history->log, history->log_length * sizeof *log);
+        free(history->log);
+        history->log = log;
+        history->log_capacity = capacity;
+    }
+    history->logged_at[variable] = history->log_length;
+    history->log[history->log_length++] = (struct svm_change){variable, s->beta[variable]};
+    return true;
+}
+
+/* List the net changes since a point of the log, from each variable's first entry after it. */
+static int32_t list_changes(svm_solver *s, int64_t since)
+{
+    svm_history *history = &s->history;
+    for (int64_t c = history->log_length - 1; c >= since; c--)
+        history->logged_at[history->log[c].variable] = c;
+    int32_t n_columns = 0;
+    for (int64_t c = since; c < history->log_length; c++) {
+        struct svm_change change = history->log[c];
+        if (history->logged_at[change.variable] != c || s->beta[change.variable] == change.beta)
+            continue;
+        s->columns[n_columns] = change.variable;
+        s->weights[n_columns++] = s->beta[change.variable] - change.beta;
+    }
+    return n_columns;
+}
+
+bool svm_wake(svm_solver *s)
+{
+    svm_history *history = &s->history;
+    store_active(s);
+    while (history->n_epochs > 0) {
+        int32_t first = history->epochs[--history->n_epochs].first_sleeper;
+        int32_t n_columns = list_changes(s, history->epochs[history->n_epochs].first_change);
+        if (!svm_subtract(s, history->sleepers + first, history->n_sleepers - first, n_columns,
+                          s->precision))
+            return false;
+        history->n_sleepers = first;
+    }
+    while (history->log_length > 0) history->logged_at[history->log[--history->log_length].variable] = -1;
+    return true;
+}

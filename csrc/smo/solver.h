@@ -1,0 +1,182 @@
+/* The state of the SMO solver, and its parts. svmcore.h states the problem.
+ *
+ * The solver keeps residual = target - K beta for nested sets of variables:
+ *
+ *   all          start.c        a growing random subset is admitted; the others have beta = 0
+ *   admitted     shrinking.c    those far from moving sleep, and catch up when they wake
+ *   active       round.c        their residuals follow every round
+ *   working set  working_set.c  a few hundred, optimised together by simd/subproblem.c
+ *
+ * solve.c is the loop around them, and certificate.c has the last word. A function that returns
+ * false has stopped the run.
+ */
+#ifndef SVM_SOLVER_H
+#define SVM_SOLVER_H
+
+#include <math.h>
+
+#include "kernel/cache.h"
+#include "kernel/model.h"
+#include "kernel/operator.h"
+#include "runtime/pool.h"
+#include "simd/subproblem.h"
+
+#include <stdlib.h>
+#define TUNE(name, value) ({ static double v_ = -1e300; if (v_ == -1e300) v_ = getenv(name) ? atof(getenv(name)) : (value); v_; })
+
+enum { SVM_MAX_EPOCHS = 48 };
+
+/* Increasing numbers; group g is items[start[g]] up to items[start[g + 1]]. */
+typedef struct {
+    int32_t *items, start[3];
+} svm_set;
+
+static inline int32_t svm_count(const svm_set *set) { return set->start[2]; }
+
+typedef struct {
+    svm_set variables;
+    /* By position in the set: rise = residual + up and fall = residual + down. */
+    double *residual, *up, *down;
+    bool *working;
+    svm_pack rows;
+    bool cached;
+} svm_active;
+
+/* What sleepers have missed. An epoch begins whenever some fall asleep, and logs the old beta of
+ * each variable that then moves. */
+typedef struct {
+    int32_t *sleepers, n_sleepers;
+    struct svm_change { int32_t variable; double beta; } *log;
+    int64_t log_length, log_capacity, *logged_at;
+    struct { int32_t first_sleeper; int64_t first_change; } epochs[SVM_MAX_EPOCHS];
+    int n_epochs;
+} svm_history;
+
+typedef struct {
+    svm_set members;  /* active positions; each group is padded with -1 */
+    int32_t *carried; /* the last round's members that are still free, newest first */
+    int32_t n_carried, n_moved;
+    double *beta, *low, *high, *residual;
+    int32_t *moved, *absent;
+    void **columns;
+    char *block;
+    int32_t stride;
+    bool block_is_current; /* the members are all the active variables, as in the last round */
+    svm_arena block_arena;
+} svm_working_set;
+
+typedef struct {
+    double max_rise[2], min_fall[2], gap;
+    int32_t n_unsettled; /* variables that are free, or would move at the current level */
+} svm_survey;
+
+typedef struct {
+    svm_run *run;
+    const svm_points *points;
+    svm_kernel kernel;
+    bool shrinking;
+
+    svm_problem problem;
+    int n_groups;
+    svm_precision precision;
+    double *beta, *residual, *magnitude;
+    double level[2]; /* the estimate of each group's multiplier */
+
+    uint8_t *stage_of; /* a variable is admitted once `stage` has fallen to this */
+    int stage;
+    svm_set admitted;
+    svm_active active;
+    svm_history history;
+    svm_working_set working;
+    svm_cache cache;
+
+    /* The rounding error of residual i is at most error[i] plus what has come since `certified`. */
+    double *error, *certified, squared_travel;
+
+    int64_t steps, entries;
+    double cycles, seconds_in_apply; /* `cycles` is the cost model's count of the work done */
+
+    /* Scratch: a list of columns with weights, a list of rows with sums, and a ranking. */
+    int32_t *columns, *rows, *point_index;
+    double *weights, *sums;
+    svm_ranked *ranked;
+    svm_pack row_pack, column_pack;
+    svm_arena arena;
+} svm_solver;
+
+static inline double svm_up(const svm_solver *s, int32_t i)
+{
+    double slope = s->beta[i] >= 0 ? -s->problem.epsilon : s->problem.epsilon;
+    return s->beta[i] < s->problem.high[i] ? slope : -INFINITY;
+}
+
+static inline double svm_down(const svm_solver *s, int32_t i)
+{
+    double slope = s->beta[i] > 0 ? -s->problem.epsilon : s->problem.epsilon;
+    return s->beta[i] > s->problem.low[i] ? slope : INFINITY;
+}
+
+static inline double svm_rise(const svm_solver *s, int32_t i) { return s->residual[i] + svm_up(s, i); }
+static inline double svm_fall(const svm_solver *s, int32_t i) { return s->residual[i] + svm_down(s, i); }
+static inline bool svm_is_free(const svm_solver *s, int32_t i) { return svm_up(s, i) == svm_down(s, i); }
+
+/* Unlike fmax and fmin these compile to one instruction. They return b if either is NaN. */
+static inline double svm_larger(double a, double b) { return a > b ? a : b; }
+static inline double svm_smaller(double a, double b) { return a < b ? a : b; }
+
+/* ---- solve.c ---- */
+bool svm_solve_one(svm_solver *s, const svm_problem *problem, svm_solution *solution);
+
+/* ---- start.c ---- */
+bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *start);
+/* Admit the variables of this stage, and restore the sums. */
+bool svm_admit(svm_solver *s, int stage);
+void svm_solver_free(svm_solver *s);
+
+/* ---- survey.c ---- */
+/* Needs every admitted variable awake. Also sets the levels. */
+svm_survey svm_survey_admitted(svm_solver *s);
+svm_survey svm_survey_active(const svm_solver *s);
+
+/* ---- residuals.c ---- */
+/* The points behind these variables, in scratch space. */
+const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count);
+/* Subtract K(variables, columns) weights from their residuals, for the scratch columns. */
+bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
+                  svm_precision precision);
+/* Compute these residuals from scratch. */
+bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision);
+/* Follow the last round's moves in the active residuals. */
+bool svm_update_active(svm_solver *s);
+/* Store K(rows, variables) at the working set's `columns`. */
+bool svm_fill_columns(svm_solver *s, const svm_pack *rows, const int32_t *variables, int32_t count);
+/* Whether `count` active variables should have their columns cached. */
+bool svm_cache_pays(const svm_solver *s, int32_t count);
+
+/* ---- shrinking.c ---- */
+/* With every admitted variable awake, make the unsettled ones and their neighbours active. */
+bool svm_activate(svm_solver *s, const svm_survey *survey);
+/* Put more variables to sleep, if that pays. */
+bool svm_shrink(svm_solver *s, const svm_survey *survey);
+/* Call before beta[variable] changes. */
+bool svm_log_move(svm_solver *s, int32_t variable);
+/* Bring the residual of every admitted variable up to date. */
+bool svm_wake(svm_solver *s);
+
+/* ---- working_set.c ---- */
+void svm_choose_working_set(svm_solver *s, const svm_survey *survey);
+int32_t svm_largest_working_set(void);
+
+/* ---- round.c ---- */
+bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps);
+
+/* ---- certificate.c ---- */
+/* A bound on the rounding error that the search has added since the last certificate, per unit of
+ * a row's magnitude. */
+double svm_search_error(const svm_solver *s);
+/* The least gap that float64 can tell from zero at this beta. */
+double svm_resolution(const svm_solver *s);
+/* With every variable awake, recompute in float64 each residual that could decide the gap. */
+bool svm_certify(svm_solver *s);
+
+#endif

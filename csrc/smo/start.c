@@ -1,0 +1,183 @@
+/* From any starting point to a feasible one, and growing subsets.
+ *
+ * A cold start solves a random 1 / 2^stage of the problem loosely, doubles it and goes on from
+ * there. Most rows then meet the support vectors once and never enter a working set.
+ */
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "smo/solver.h"
+
+/* Float32 saves nothing worth having on fewer variables. */
+enum { LEAST_FLOAT32_SIZE = 129 };
+/* Beyond this, sums of kernel values times beta may overflow. */
+static const double LARGEST_TERM = 1e150;
+/* The range of bounds and tolerances within which float32 weights neither overflow nor vanish. */
+static const double FLOAT32_WEIGHTS = 1e12;
+
+static bool allocate(svm_solver *s)
+{
+    svm_working_set *w = &s->working;
+    int64_t n = svm_padded(s->problem.size + 1L);
+    int64_t members = svm_min(n, SVM_SUBPROBLEM_CAPACITY) + 2 * SVM_SUBPROBLEM_ALIGN;
+    n += 2 * SVM_SUBPROBLEM_ALIGN; /* scratch also holds the padded working set */
+    return SVM_CARVE(
+        s->run, &s->arena, SVM_ARRAY(s->residual, n), SVM_ARRAY(s->magnitude, n),
+        SVM_ARRAY(s->error, n), SVM_ARRAY(s->certified, n), SVM_ARRAY(s->stage_of, n),
+        SVM_ARRAY(s->admitted.items, n), SVM_ARRAY(s->active.variables.items, n),
+        SVM_ARRAY(s->active.residual, n), SVM_ARRAY(s->active.up, n), SVM_ARRAY(s->active.down, n),
+        SVM_ARRAY(s->active.working, n), SVM_ARRAY(s->history.sleepers, n),
+        SVM_ARRAY(s->history.logged_at, n), SVM_ARRAY(s->columns, n), SVM_ARRAY(s->rows, n),
+        SVM_ARRAY(s->point_index, n), SVM_ARRAY(s->weights, n), SVM_ARRAY(s->sums, n),
+        SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members), SVM_ARRAY(w->carried, members),
+        SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members), SVM_ARRAY(w->high, members),
+        SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members), SVM_ARRAY(w->absent, members),
+        SVM_ARRAY(w->columns, members));
+}
+
+void svm_solver_free(svm_solver *s)
+{
+    svm_arena *arenas[] = {&s->arena, &s->active.rows.arena, &s->row_pack.arena,
+                           &s->column_pack.arena, &s->working.block_arena};
+    for (size_t k = 0; k < sizeof arenas / sizeof *arenas; k++) svm_arena_free(arenas[k]);
+    svm_cache_free(&s->cache);
+    free(s->history.log);
+}
+
+static bool choose_precision(svm_solver *s)
+{
+    const svm_problem *p = &s->problem;
+    double magnitude = 0, bound = 0;
+    for (int32_t i = 0; i < p->size; i++) {
+        s->magnitude[i] = svm_magnitude(s->points, &s->kernel, p->index[i]);
+        magnitude = isnan(s->magnitude[i]) ? INFINITY : svm_larger(s->magnitude[i], magnitude);
+        bound = svm_larger(p->high[i] - p->low[i], bound);
+    }
+    if (!(magnitude < LARGEST_TERM && s->points->largest_norm < LARGEST_TERM * LARGEST_TERM)) {
+        svm_run_fail(s->run, SVM_OVERFLOW);
+        return false;
+    }
+    bool single = p->size >= LEAST_FLOAT32_SIZE && svm_fits_float32(s->points, &s->kernel, magnitude) &&
+                  bound < FLOAT32_WEIGHTS && svm_smaller(bound, p->tol) > 1 / FLOAT32_WEIGHTS;
+    s->precision = single ? SVM_FLOAT32 : SVM_FLOAT64;
+    return true;
+}
+
+/* Move the sum of group g by `deficit`, through the variables that gain most or lose least. */
+static void shift_sum(svm_solver *s, int g, double deficit)
+{
+    const svm_problem *p = &s->problem;
+    double sign = deficit > 0 ? 1 : -1, missing = fabs(deficit);
+    const double *stop = deficit > 0 ? p->high : p->low;
+    int32_t begin = 0, end = 0;
+    for (int32_t k = s->admitted.start[g]; k < s->admitted.start[g + 1]; k++) {
+        int32_t i = s->admitted.items[k];
+        if (s->beta[i] != stop[i])
+            s->ranked[end++] = (svm_ranked){deficit > 0 ? svm_rise(s, i) : -svm_fall(s, i), i};
+    }
+    /* Bisect for the best variables whose room just covers the deficit. */
+    while (end - begin > 1) {
+        int32_t middle = begin + (end - begin) / 2;
+        svm_select_largest(s->ranked + begin, end - begin, middle - begin);
+        double room = 0;
+        for (int32_t k = begin; k < middle; k++)
+            room += fabs(stop[s->ranked[k].item] - s->beta[s->ranked[k].item]);
+        if (room >= missing) {
+            end = middle;
+            continue;
+        }
+        for (; begin < middle; begin++) s->beta[s->ranked[begin].item] = stop[s->ranked[begin].item];
+        missing -= room;
+    }
+    if (begin == end) return;
+    int32_t i = s->ranked[begin].item;
+    double noise = 16 * DBL_EPSILON * fabs(deficit);
+    if (fabs(stop[i] - s->beta[i]) <= missing + noise) s->beta[i] = stop[i];
+    else if (missing > noise) s->beta[i] += sign * missing;
+}
+
+/* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */
+static bool make_feasible(svm_solver *s)
+{
+    const svm_problem *p = &s->problem;
+    const svm_set *admitted = &s->admitted;
+    double *before = s->active.residual; /* unused until the next activation */
+    for (int g = 0; g < s->n_groups; g++) {
+        double sum = 0, scale = 0, room = 0, whole_room = 0;
+        for (int32_t k = admitted->start[g]; k < admitted->start[g + 1]; k++) {
+            int32_t i = admitted->items[k];
+            before[k] = s->beta[i];
+            s->beta[i] = svm_larger(p->low[i], svm_smaller(p->high[i], s->beta[i]));
+            sum += s->beta[i], scale += fabs(s->beta[i]), room += p->high[i] - p->low[i];
+        }
+        for (int32_t i = g ? p->split : 0; p->sum[g] != 0 && i < (g ? p->size : p->split); i++)
+            whole_room += p->high[i] - p->low[i];
+        double deficit = (whole_room > 0 ? p->sum[g] * (room / whole_room) : 0) - sum;
+        if (fabs(deficit) > 64 * DBL_EPSILON * scale) shift_sum(s, g, deficit);
+    }
+    int32_t n_columns = 0;
+    for (int32_t k = 0; k < svm_count(admitted); k++) {
+        int32_t i = s->columns[n_columns] = admitted->items[k];
+        s->weights[n_columns] = s->beta[i] - before[k];
+        n_columns += s->beta[i] != before[k];
+    }
+    return svm_subtract(s, admitted->items, svm_count(admitted), n_columns, s->precision);
+}
+
+/* Returns the number of variables that were not admitted before, and lists them in s->rows. */
+static int32_t list_admitted(svm_solver *s, int stage)
+{
+    int32_t count = 0, n_new = 0;
+    for (int g = 0; g < 2; g++) {
+        for (int32_t i = g ? s->problem.split : 0; i < (g ? s->problem.size : s->problem.split); i++) {
+            s->admitted.items[count] = s->rows[n_new] = i;
+            count += s->stage_of[i] >= stage;
+            n_new += (s->stage_of[i] >= stage) & (s->stage_of[i] < s->stage);
+        }
+        s->admitted.start[g + 1] = count;
+    }
+    s->stage = stage;
+    s->active.variables.start[2] = 0;
+    return n_new;
+}
+
+bool svm_admit(svm_solver *s, int stage)
+{
+    return svm_recompute(s, s->rows, list_admitted(s, stage), s->precision) && make_feasible(s);
+}
+
+static int first_stage(const svm_solver *s)
+{
+    int32_t size = s->problem.size;
+    bool cached = svm_cache_pays(s, size) && svm_cache_capacity(&s->cache, size, s->precision) >= size / 4;
+    int stage = 0;
+    while (s->shrinking && !cached && size >> (stage + 1) >= TUNE("FIRST", 500)) stage++;
+    return stage;
+}
+
+bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *start)
+{
+    s->problem = *problem;
+    s->n_groups = problem->split < problem->size ? 2 : 1;
+    s->beta = start->beta;
+    s->steps = s->entries = 0;
+    s->cycles = s->seconds_in_apply = s->squared_travel = 0;
+    s->working.n_moved = 0;
+    if (!allocate(s) || !choose_precision(s)) return false;
+
+    bool known = start->rounding >= 0, cold = true;
+    for (int32_t i = 0; i < problem->size; i++) {
+        s->residual[i] = problem->target[i] - (known ? start->outputs[i] : 0);
+        s->error[i] = known ? start->rounding * s->magnitude[i] : 0;
+        s->certified[i] = known ? s->beta[i] : 0;
+        s->history.logged_at[i] = -1;
+        /* The count of trailing zeros is at least k with probability 1 / 2^k. */
+        s->stage_of[i] = (uint8_t)__builtin_ctzll(svm_mix(i + 1) | 1ull << 32);
+        cold &= s->beta[i] == 0;
+    }
+    s->stage = UINT8_MAX;
+    if (cold || !known) return svm_admit(s, cold ? first_stage(s) : 0);
+    list_admitted(s, 0);
+    return make_feasible(s);
+}
