@@ -107,8 +107,8 @@ def solve(tuple transform, Points points not None, problems, const int64_t[::1] 
     return result
 
 
-def tally(const double[:, ::1] decisions, Py_ssize_t n_classes):
-    """Return each class's votes and summed decision values; positive favours a pair's first."""
+def tally(const double[:, ::1] decisions, Py_ssize_t n_classes, double bar):
+    """Return each class's votes and summed decision values. Above `bar`, a pair's first wins."""
     cdef Py_ssize_t row, first, second, pair
     cdef double value, won, total
     require(decisions.shape[1] == n_classes * (n_classes - 1) // 2, "One value a pair is needed.")
@@ -121,9 +121,9 @@ def tally(const double[:, ::1] decisions, Py_ssize_t n_classes):
                 won = total = 0
                 for second in range(first + 1, n_classes):
                     value = decisions[row, pair]
-                    won += value > 0
+                    won += value > bar
                     total += value
-                    votes[row, second] += value <= 0
+                    votes[row, second] += value <= bar
                     sums[row, second] -= value
                     pair += 1
                 votes[row, first] += won

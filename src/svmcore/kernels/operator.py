@@ -40,15 +40,24 @@ class KernelOperator:
         for a kernel function. Dense data is not copied and must not change meanwhile.
     diagonal : bool
         Whether to ask a kernel function for its diagonal, which the SMO solver needs.
+    centred : bool
+        Whether a linear kernel on dense data may be (x − c)·(z − c), with c kept in `origin`. Where
+        the coefficients sum to zero that only moves the intercept, and it loses no digits.
     """
 
-    def __init__(self, kernel: Kernel, X: Input, *, diagonal: bool = False) -> None:
+    def __init__(
+        self, kernel: Kernel, X: Input, *, diagonal: bool = False, centred: bool = False
+    ) -> None:
         self.kernel, self.data = kernel, X
+        self.origin: Array | None = None
         self.source: Source
         if callable(kernel.name):
             self.source = Function(X, kernel.name, diagonal)
         elif kernel.name == "precomputed":
             self.source = Table(X)
+        elif centred and kernel.name == "linear" and isinstance(X, np.ndarray):
+            self.source = Features(X, "centred product")
+            self.origin = self.source.centre
         else:
             self.source = Features(X, "distance" if kernel.name == "rbf" else "product")
         self.points = self.source.points

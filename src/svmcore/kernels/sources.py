@@ -123,7 +123,7 @@ def call_kernel(function: Callable[[Any, Any], Any], A: Input, B: Input) -> Arra
     return K
 
 
-def take_rows(X: Input, index: Array) -> Input:
+def take_rows(X: Input, index: Array | slice) -> Input:
     """Return the chosen rows of an array, sparse matrix, DataFrame or list."""
     return X[index] if isinstance(X, np.ndarray) else _safe_indexing(X, index)
 

@@ -1,0 +1,176 @@
+"""The certificate of a kernel SVM, from its fitted attributes and the definitions."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import _safe_indexing, check_array, column_or_1d
+from sklearn.utils.validation import _num_samples
+
+from svmcore._typing import Array, Input
+from svmcore.certificate.result import Certificate, stack
+
+_BLOCK_ROWS = 1024  # A block of kernel values is at most this squared.
+_ROUNDING = 1e-10  # The relative error allowed in a bound or a sum.
+_FAR = 100.0  # Beyond gamma·|x|² of this, expanding |x − z|² would lose digits.
+
+
+def _dense(M: Any) -> Array:
+    return np.asarray(M.toarray() if sparse.issparse(M) else M, dtype=np.float64)
+
+
+def _rbf(A: Array, B: Array, gamma: float) -> Array:
+    centre = B.mean(axis=0)
+    if gamma * np.square(B - centre).sum(axis=1).max() > _FAR:
+        return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    return pairwise_kernels(A - centre, B - centre, metric="rbf", gamma=gamma)
+
+
+def _kernel_block(model: Any, X: Input, rows: Array, columns: Array) -> Array:
+    if model.kernel == "precomputed":
+        return _dense(X[np.ix_(rows, columns)])
+    A, B = _safe_indexing(X, rows), _safe_indexing(X, columns)
+    if callable(model.kernel):
+        return _dense(model.kernel(A, B))
+    A, B = A.astype(np.float64), B.astype(np.float64)
+    if model.kernel == "rbf" and not sparse.issparse(X):
+        return _rbf(A, B, model._gamma)
+    if model.kernel == "rbf":
+        return pairwise_kernels(A, B, metric="rbf", gamma=model._gamma)
+    inner = model._gamma * _dense(A @ B.T) + model.coef0
+    return np.tanh(inner) if model.kernel == "sigmoid" else inner**model.degree
+
+
+def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, float, float]:
+    """Return Kβ over the rows, less a constant; that constant; and βᵀKβ."""
+    support, coefficients = rows[beta != 0], beta[beta != 0]
+    parts = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
+    if model.kernel == "linear":
+        # Where Σβ = 0, any origin gives the same w; one among the data keeps the digits.
+        shifted = not sparse.issparse(X) and (is_classifier(model) or is_regressor(model))
+        origin = X[rows[0]].astype(np.float64) if shifted else None
+        block = (lambda at: X[at] - origin) if shifted else (lambda at: X[at].astype(np.float64))
+        w = np.zeros(X.shape[1])
+        for start in range(0, len(support), _BLOCK_ROWS):
+            some = slice(start, start + _BLOCK_ROWS)
+            w += block(support[some]).T @ coefficients[some]
+        outputs = np.concatenate([block(part) @ w for part in parts])
+        return outputs, 0.0 if origin is None else float(origin @ w), float(w @ w)
+    sums = [np.zeros(len(part)) for part in parts]
+    for start in range(0, len(support), _BLOCK_ROWS):
+        some = slice(start, start + _BLOCK_ROWS)
+        for part, total in zip(parts, sums, strict=True):
+            total += _kernel_block(model, X, part, support[some]) @ coefficients[some]
+    outputs = np.concatenate(sums)
+    return outputs, 0.0, float(beta @ outputs)
+
+
+def _gap(
+    residual: Array, beta: Array, low: Any, high: Any, total: float = 0.0, epsilon: float = 0.0
+) -> float:
+    """Return the KKT gap of one group of variables that must sum to `total`."""
+    above, below = beta > high * (1 + _ROUNDING), beta < low * (1 + _ROUNDING)
+    if above.any() or below.any() or abs(beta.sum() - total) > 1e-8 * np.abs(beta).sum():
+        return np.inf
+    rise = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < high * (1 - _ROUNDING)]
+    fall = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > low * (1 - _ROUNDING)]
+    return max(0.0, float(rise.max(initial=-np.inf) - fall.min(initial=np.inf)))
+
+
+def _certificate(quadratic: float, loss: float, linear: float, gap: float) -> Certificate:
+    primal, dual = quadratic / 2 + loss, linear - quadratic / 2
+    width = 2 / np.sqrt(quadratic) if quadratic > 0 else np.inf
+    return Certificate(primal, dual, primal - dual, gap, width)
+
+
+def _prices(bound: Array, beta: Array) -> Array:
+    """Return the price of each row's loss. A hard margin is optimal for any above its largest β."""
+    return np.where(np.isinf(bound), np.abs(beta).max(initial=0.0), bound)
+
+
+def _classification(
+    model: Any, X: Input, rows: Array, sign: Array, beta: Array, weights: Array, intercept: float
+) -> Certificate:
+    outputs, constant, quadratic = _expansion(model, X, rows, beta)
+    total = np.abs(beta).sum()
+    # A solution of NuSVC is that of SVC for the C at which its coefficients have this sum.
+    with_nu = "nu" in model.get_params()
+    bound = weights * (total / (model.nu * weights.sum()) if with_nu else model.C)
+    low, high = np.where(sign < 0, -bound, 0.0), np.where(sign > 0, bound, 0.0)
+    groups = [(sign > 0, total / 2), (sign < 0, -total / 2)] if with_nu else [(sign != 0, 0.0)]
+    gap = max(_gap((sign - outputs)[g], beta[g], low[g], high[g], each) for g, each in groups)
+    hinge = np.maximum(0.0, 1 - sign * (outputs + (constant + intercept)))
+    return _certificate(quadratic, _prices(bound, beta) @ hinge, total, gap)
+
+
+def _regression(
+    model: Any, X: Input, rows: Array, y: Array, beta: Array, weights: Array
+) -> Certificate:
+    outputs, constant, quadratic = _expansion(model, X, rows, beta)
+    residual, bound = y - y[0] - outputs, model.C * weights
+    errors = np.abs(residual - (constant + (model.intercept_[0] - y[0])))
+    linear = (y - y[0]) @ beta
+    if "nu" not in model.get_params():
+        loss = _prices(bound, beta) @ np.maximum(0.0, errors - model.epsilon)
+        gap = _gap(residual, beta, -bound, bound, epsilon=model.epsilon)
+        return _certificate(quadratic, loss, linear - model.epsilon * np.abs(beta).sum(), gap)
+    # The best tube leaves a share nu of the weight outside.
+    budget, order = model.nu * bound.sum(), np.argsort(-errors)
+    epsilon = errors[order][min(np.searchsorted(np.cumsum(bound[order]), budget), len(y) - 1)]
+    loss = budget * epsilon + bound @ np.maximum(0.0, errors - epsilon)
+    if np.abs(beta).sum() < budget * (1 - 1e-8):  # Unspent budget means that the tube has closed.
+        gap = _gap(residual, beta, -bound, bound)
+    else:
+        above = _gap(residual, np.maximum(beta, 0.0), 0.0, bound, budget / 2)
+        gap = max(above, _gap(residual, np.minimum(beta, 0.0), -bound, 0.0, -budget / 2))
+    return _certificate(quadratic, loss, linear, gap)
+
+
+def _one_class(model: Any, X: Input, rows: Array, beta: Array, weights: Array) -> Certificate:
+    outputs, _, quadratic = _expansion(model, X, rows, beta)
+    total, offset = model.nu * weights.sum(), -model.intercept_[0]
+    loss = weights @ np.maximum(0.0, offset - outputs) - total * offset
+    return _certificate(quadratic, loss, 0.0, _gap(-outputs, beta, 0.0, weights, total))
+
+
+def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Certificate:
+    if not callable(model.kernel):
+        X = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32))
+    n_rows, supervised = _num_samples(X), is_classifier(model) or is_regressor(model)
+    weights = np.ones(n_rows) * (1.0 if sample_weight is None else np.asarray(sample_weight, float))
+    y = column_or_1d(y) if supervised else weights
+    if not n_rows == len(y) == model.shape_fit_[0]:
+        raise ValueError(
+            f"The model was fitted to {model.shape_fit_[0]} rows, but got {n_rows} rows and "
+            f"{len(y)} targets. certify needs the training data."
+        )
+    coefficients = _dense(model.dual_coef_)
+    if not is_classifier(model):
+        beta = np.zeros(n_rows)
+        beta[model.support_] = coefficients[0]
+        rows = np.flatnonzero((weights > 0) | (beta != 0))
+        if supervised:
+            targets = y[rows].astype(np.float64)
+            return stack([_regression(model, X, rows, targets, beta[rows], weights[rows])])
+        return stack([_one_class(model, X, rows, beta[rows], weights[rows])])
+
+    members = [np.flatnonzero((y == label) & (weights > 0)) for label in model.classes_]
+    ends, flip = np.cumsum(model.n_support_), -1.0 if len(members) == 2 else 1.0
+    parts = []
+    for pair, (i, j) in enumerate(combinations(range(len(members)), 2)):
+        beta = np.zeros(n_rows)
+        for own, row in ((i, j - 1), (j, i)):
+            mine = slice(ends[own] - model.n_support_[own], ends[own])
+            beta[model.support_[mine]] = flip * coefficients[row, mine]
+        rows, sizes = np.concatenate([members[i], members[j]]), [len(members[i]), len(members[j])]
+        sign = np.repeat([1.0, -1.0], sizes)
+        scaled = weights[rows] * np.repeat(model.class_weight_[[i, j]], sizes)
+        intercept = flip * model.intercept_[pair]
+        parts.append(_classification(model, X, rows, sign, beta[rows], scaled, intercept))
+    return stack(parts)

@@ -1,0 +1,389 @@
+"""What the five kernel SVMs share: fitting through the dual problem, and decision values."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _num_samples, check_is_fitted
+
+from svmcore._base import Estimator, atomic_fit
+from svmcore._progress import Report, progress_bar
+from svmcore._typing import Array, Input, Matrix
+from svmcore._validation import check_X
+from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
+from svmcore.kernels.sources import call_kernel, take_rows
+from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
+from svmcore.solvers.handover import solve
+from svmcore.solvers.smo import Settings
+from svmcore.svm.decision import Expansion, as_dense, linear_weights
+
+# Up to this many rows, one call of a kernel function for the whole matrix is the cheapest.
+_WHOLE_MATRIX_ROWS = 1024
+# A hard margin is a bound this large, over K(x, x). Near it float64 can no longer resolve a margin.
+_HARD_MARGIN_BOUND = 1e11
+_SCALE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+
+POSITIVE_C = [Interval(Real, 0.0, None, closed="right")]
+NU = [Interval(Real, 0.0, 1.0, closed="right")]
+
+
+class Training(NamedTuple):
+    """Checked training data. Rows of weight zero take no part."""
+
+    X: Input
+    y: Array  # real targets, or positions in classes_
+    sample_weight: Array
+    weights: Array  # the same, times any class weights
+
+
+class Machines(NamedTuple):
+    """Solved problems, each as the decision function Σ value·K(x, row) + intercept."""
+
+    # For each non-zero coefficient:
+    problem: Array
+    row: Array
+    value: Array
+    # For each problem:
+    intercept: Array
+    gap: Array
+    outcome: Array
+    steps: Array
+    sigmoid: Array  # Platt's A and B, or no columns
+
+
+def _is_array(X: Input) -> bool:
+    return hasattr(X, "shape")
+
+
+def _renumbered(report: Report, solved: int) -> Report:
+    return lambda finished, gap: report(solved + finished, gap)
+
+
+class KernelSVM(Estimator):
+    """A subclass checks the targets, states its dual problems and stores their coefficients."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0.0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0.0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "warm_start": ["boolean"],
+    }
+    _sums_to_zero: ClassVar[bool] = True  # Whether each problem's coefficients do.
+    _cure: ClassVar[str] = "lower C"  # What makes this estimator's problem better conditioned.
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, given as its ``locals()``."""
+        self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    # ---- What subclasses provide ----
+
+    def _check_targets(self, X: Input, y: Input, sample_weight: Input) -> Training:
+        raise NotImplementedError
+
+    def _problems(self, data: Training) -> Iterator[DualProblems]:
+        """Yield the dual problems in order, in batches of bounded size."""
+        raise NotImplementedError
+
+    def _previous_beta(self, previous: Self, data: Training, problems: DualProblems) -> Array | None:
+        """Return an earlier fit's coefficients as variables of these problems, if they fit."""
+        beta = np.zeros(len(data.weights))
+        beta[previous.support_] = as_dense(previous.dual_coef_)[0]
+        return beta[problems.index]
+
+    def _margins(self, problems: DualProblems, solutions: Solutions) -> Array:
+        """Return what each problem's solution is divided by to give its decision function."""
+        return np.ones(len(problems))
+
+    def _calibrate(
+        self, operator: KernelOperator, data: Training, problems: DualProblems, full: Solutions
+    ) -> Array:
+        return np.empty((len(problems), 0))
+
+    def _store_coefficients(self, data: Training, machines: Machines) -> None:
+        """Set support_, n_support_, dual_coef_ (dense), intercept_ and n_iter_."""
+        coefficients = np.bincount(machines.row, machines.value, len(data.weights))
+        self.support_ = np.flatnonzero(coefficients).astype(np.int32)
+        self.n_support_ = np.array([len(self.support_)], dtype=np.int32)
+        self.dual_coef_ = coefficients[None, self.support_].astype(np.float64)
+        self.intercept_ = machines.intercept
+        self.n_iter_: Any = int(machines.steps[0])
+
+    @property
+    def _n_problems(self) -> int:
+        return 1
+
+    def _coefficients(self) -> Matrix:
+        """Return the coefficients with a row for each support vector and a column a problem."""
+        return as_dense(self.dual_coef_).T
+
+    # ---- Fitting ----
+
+    @atomic_fit
+    def fit(self, X: Input, y: Input, sample_weight: Input = None) -> Self:
+        """Fit the model. A fit that fails or is interrupted leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Training rows; for ``kernel="precomputed"``, their square kernel matrix.
+        y : array-like of shape (n_samples,)
+            Class labels or real targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row; zero or less removes it.
+
+        Returns
+        -------
+        self : object
+        """
+        previous = None
+        if self.warm_start and hasattr(self, "support_"):
+            previous = object.__new__(type(self))
+            previous.__dict__.update(self.__dict__)
+        data = self._check_training_data(X, y, sample_weight)
+        if previous is not None and previous.shape_fit_[0] != len(data.weights):
+            previous = None
+        try:
+            operator = self._operator(data)
+            machines = self._solve_all(operator, data, previous)
+        except OverflowError as error:
+            raise ValueError(
+                f"The dual coefficients or intercepts are not finite, because {error}. Scale the "
+                "data, for example with StandardScaler, or lower gamma, degree or C."
+            ) from None
+        self._store(operator, data, machines)
+        return self
+
+    def _check_X(self, X: Input, *, reset: bool = False) -> Input:
+        kernel = self.kernel if reset else self._kernel
+        if callable(kernel):
+            return X.tocsr() if sparse.issparse(X) else X
+        if kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
+        return check_X(self, X, reset=reset)
+
+    def _check_training_data(self, X: Input, y: Input, sample_weight: Input) -> Training:
+        X = self._check_X(X, reset=True)
+        data = self._check_targets(X, y, sample_weight)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        return data
+
+    def _operator(self, data: Training) -> KernelOperator:
+        """Settle the kernel's parameters and the bound C, and return the training operator."""
+        X, n_rows = data.X, len(data.weights)
+        self._kernel, self._degree, self._coef0 = self.kernel, int(self.degree), float(self.coef0)
+        self._gamma = 0.0
+        if self._fitted_kernel.is_builtin:
+            self._gamma = resolve_gamma(self.gamma, X, data.sample_weight)
+        kernel = self._fitted_kernel
+        small = n_rows <= _WHOLE_MATRIX_ROWS and 8 * n_rows**2 <= self.cache_size * 2**20
+        if callable(self.kernel) and small:
+            kernel, X = Kernel("precomputed"), call_kernel(self.kernel, X, X)
+        operator = KernelOperator(kernel, X, diagonal=True, centred=self._sums_to_zero)
+        self._C = float(getattr(self, "C", 1.0))
+        if self._C == np.inf:
+            rows = np.flatnonzero(data.weights)[:_WHOLE_MATRIX_ROWS]
+            typical = np.abs(operator.block(rows, rows).diagonal()).mean() * data.weights.max()
+            self._C = _HARD_MARGIN_BOUND / (float(typical) or 1.0)
+        return operator
+
+    @property
+    def _fitted_kernel(self) -> Kernel:
+        return Kernel(self._kernel, self._gamma, self._degree, self._coef0)
+
+    def _settings(self, report: Report | None = None) -> Settings:
+        return Settings(self.cache_size, bool(self.shrinking), self.max_iter, report)
+
+    def _warm_start(self, previous: Self | None, data: Training, problems: DualProblems) -> Start:
+        beta = None if previous is None else self._previous_beta(previous, data, problems)
+        if previous is None or beta is None:
+            return Start.at(problems)
+        if problems.sums.any():  # The sums say how the coefficients were scaled.
+            found = problems.total(np.abs(beta))
+            wanted = np.abs(problems.sums).sum(axis=1)
+            return Start.at(problems, beta * problems.spread(wanted / np.where(found, found, 1)))
+        # Coefficients at their bounds mostly stay there, so they follow C.
+        scaled = beta * (self._C / previous._C)
+        bounded = problems.total(np.abs(scaled) > 0.999 * np.maximum(problems.high, -problems.low))
+        return Start.at(problems, np.where(problems.spread(bounded), scaled, beta))
+
+    def _solve(
+        self, operator: KernelOperator, problems: DualProblems, start: Start, settings: Settings
+    ) -> Solutions:
+        return solve(operator, problems, start, settings)
+
+    def _solve_all(
+        self, operator: KernelOperator, data: Training, previous: Self | None
+    ) -> Machines:
+        parts, solved = [], 0
+        with progress_bar(type(self).__name__, self.verbose, self._n_problems) as report:
+            for problems in self._problems(data):
+                settings = self._settings(report and _renumbered(report, solved))
+                start = self._warm_start(previous, data, problems)
+                solutions = self._solve(operator, problems, start, settings)
+                sigmoid = self._calibrate(operator, data, problems, solutions)
+                parts.append(self._machines(problems, solutions, sigmoid, solved))
+                solved += len(problems)
+                if report:
+                    report(solved, float(parts[-1].gap.max()) / self.tol)
+        return Machines(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _machines(
+        self, problems: DualProblems, solutions: Solutions, sigmoid: Array, first: int = 0
+    ) -> Machines:
+        at = np.flatnonzero(solutions.beta)
+        problem = np.searchsorted(problems.offsets, at, side="right") - 1
+        beta, margins = solutions.beta[at], self._margins(problems, solutions)
+        if getattr(self, "C", 1.0) == np.inf and self.max_iter < 0:
+            bounded = (beta >= problems.high[at]) & (beta > 0) | (beta <= problems.low[at]) & (beta < 0)
+            if bounded.any() or solutions.outcome.any():
+                raise ValueError(
+                    "C=inf asks for a hard margin, but this kernel cannot fit every row without "
+                    "error: the data is not separable within the precision of float64. "
+                    "Use a finite C."
+                )
+        return Machines(
+            first + problem,
+            problems.index[at],
+            beta / margins[problem],
+            solutions.multipliers.sum(axis=1) / (2 * margins),
+            solutions.gap / margins,
+            solutions.outcome,
+            solutions.steps,
+            sigmoid,
+        )
+
+    def _store(self, operator: KernelOperator, data: Training, machines: Machines) -> None:
+        """Set every fitted attribute, and warn of a problem that is not solved to tol."""
+        X = data.X
+        self._store_coefficients(data, machines)
+        self.shape_fit_ = X.shape if _is_array(X) else (len(data.weights),)
+        self.kkt_gap_ = float(machines.gap.max())
+        self.fit_status_ = int(machines.outcome.any())
+        self.support_vectors_: Matrix = np.empty((0, 0))
+        self._kernel_rows = None
+        if callable(self._kernel):
+            self._kernel_rows = take_rows(X, self.support_) if _is_array(X) else X
+        elif self._kernel != "precomputed":
+            self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
+        if sparse.issparse(self.support_vectors_):
+            as_arrays = get_config().get("sparse_interface") == "sparray"
+            container = sparse.csr_array if as_arrays else sparse.csr_matrix
+            self.support_vectors_ = container(self.support_vectors_)
+            self.dual_coef_ = container(self.dual_coef_)
+        if operator.origin is not None:
+            self.intercept_ = self.intercept_ - self.coef_ @ operator.origin
+        if self.fit_status_:
+            warnings.warn(self._shortfall(machines), ConvergenceWarning, stacklevel=4)
+
+    def _shortfall(self, machines: Machines) -> str:
+        limited = machines.outcome == Outcome.STEP_LIMIT
+        if self.max_iter >= 0 and limited.any():
+            return f"Solver terminated early (max_iter={self.max_iter}).  {_SCALE}"
+        cause = (
+            "the problem is so ill-conditioned that the solver has almost stopped gaining"
+            if limited.any()
+            else "float64 cannot resolve a smaller gap for this problem"
+        )
+        return (
+            f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g} (tol={self.tol:g}) "
+            f"because {cause}. {_SCALE} Or {self._cure}, lower a polynomial kernel's gamma or "
+            "degree, or raise tol."
+        )
+
+    # ---- Predicting ----
+
+    def _check_integrity(self) -> None:
+        """Refuse fitted attributes that do not belong together."""
+        support, n_vectors = np.asarray(self.support_), len(self.support_)
+        vectors, n_groups = self.support_vectors_, len(getattr(self, "classes_", [0]))
+        if not (
+            np.shape(self.n_support_) == (n_groups,)
+            and np.min(self.n_support_) >= 0
+            and np.sum(self.n_support_) == n_vectors
+            and np.shape(self.dual_coef_) == (max(n_groups - 1, 1), n_vectors)
+            and np.shape(self.intercept_) == (self._n_problems,)
+            and (n_vectors == 0 or 0 <= support.min() <= support.max() < self.shape_fit_[0])
+            and (
+                not self._fitted_kernel.is_builtin
+                or np.shape(vectors) == (n_vectors, self.n_features_in_)
+            )
+        ):
+            raise ValueError(
+                f"The internal representation of {type(self).__name__} was altered: its fitted "
+                "attributes do not agree in size. Fit it again or load an intact copy."
+            )
+        for attribute in (vectors, self.dual_coef_):
+            if sparse.issparse(attribute):
+                attribute.check_format()
+
+    def _build_expansion(self) -> tuple[Expansion, bytes]:
+        self._check_integrity()
+        kernel, coefficients, vectors = self._fitted_kernel, self._coefficients(), self.support_
+        if kernel.is_builtin:
+            vectors = self.support_vectors_
+        elif callable(kernel.name):
+            vectors = self._kernel_rows
+            if not _is_array(vectors):  # Such data goes to the kernel whole, as the user gave it.
+                shape, columns = (_num_samples(vectors), len(self.support_)), range(len(self.support_))
+                placed = sparse.csr_array((np.ones(shape[1]), (self.support_, columns)), shape)
+                coefficients = placed @ coefficients
+        weights = self._linear_weights() if kernel.name == "linear" else None
+        expansion = Expansion(kernel, vectors, coefficients, self.intercept_, self.tol, weights)
+        return expansion, np.asarray(self.n_support_).tobytes()
+
+    def _decide(self, X: Input, finish: Callable[[Array], Array]) -> Array:
+        """Return ``finish`` of the decision values, which have a column for each problem."""
+        if "support_" not in self.__dict__:
+            check_is_fitted(self, "support_")
+        X = self._check_X(X)
+        vectors = self.support_vectors_
+        if not isinstance(X, np.ndarray) and sparse.issparse(X) and self._fitted_kernel.is_builtin:
+            if not sparse.issparse(vectors):
+                raise ValueError(
+                    f"cannot use sparse input in {type(self).__name__!r} trained on dense data. "
+                    "Pass X.toarray(), or fit on sparse data."
+                )
+        sources = self.support_, vectors, self.dual_coef_, self.intercept_, self.n_support_
+        expansion, counts = self._derived(self._build_expansion, *sources)
+        if counts != np.asarray(self.n_support_).tobytes():
+            self._check_integrity()
+        return expansion.evaluate(X, finish)
+
+    def _linear_weights(self) -> Matrix:
+        return linear_weights(self.support_vectors_, self._coefficients(), self._sums_to_zero)
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of the features, for a linear kernel; read-only."""
+        if self.kernel != "linear" or getattr(self, "_kernel", None) != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel, after fit")
+        weights = self._linear_weights()
+        if sparse.issparse(weights):
+            weights = type(self.support_vectors_)(weights)
+            weights.sort_indices()
+        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
+        return weights

@@ -1,0 +1,104 @@
+"""Decision values: a kernel against the support vectors, times coefficients, plus intercepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import _num_samples
+
+from svmcore._typing import Array, Input, Matrix
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.kernels.operator import prepare_weights
+from svmcore.kernels.sources import call_kernel, take_rows
+
+_BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
+_FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
+_FLOAT32_SHARE_OF_TOL = 0.05
+_LEAST_FLOAT32_VECTORS = 256  # With fewer, float32 saves nothing that a user would notice.
+
+
+def as_dense(M: Matrix) -> Array:
+    return M.toarray() if sparse.issparse(M) else M
+
+
+def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) -> Matrix:
+    """Return Σ β·x for each column of coefficients; sparse if the vectors are."""
+    if sparse.issparse(vectors):
+        return sparse.csr_array(coefficients).T.tocsr() @ vectors
+    # Subtracting any one vector changes nothing but the rounding error of a large offset.
+    return coefficients.T @ (vectors - vectors[0] if sums_to_zero and len(vectors) else vectors)
+
+
+class Expansion:
+    """f(x) = Σⱼ K(x, vⱼ)·coefficients[j] + intercept, ready for many queries from many threads.
+
+    For a precomputed kernel `vectors` holds column numbers. For a linear one, pass `weights`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        vectors: Input,
+        coefficients: Matrix,
+        intercept: Array,
+        tol: float,
+        weights: Matrix | None = None,
+    ) -> None:
+        self._kernel, self._vectors, self._coefficients = kernel, vectors, coefficients
+        self._intercept, self._tol = intercept, tol
+        self._weights = None if weights is None else weights.T
+        n_vectors, n_outputs = coefficients.shape
+        self._values_per_row = n_outputs + (0 if kernel.is_builtin else n_vectors)
+        if weights is None and kernel.is_builtin and n_vectors:
+            self._operator = KernelOperator(kernel, vectors)
+            self._prepared = prepare_weights(coefficients)
+        elif weights is not None and n_outputs * weights.shape[1] <= _BATCH_VALUES:
+            self._weights = np.ascontiguousarray(as_dense(self._weights))
+
+    @cached_property
+    def _float32_is_accurate(self) -> bool:
+        n_vectors = self._coefficients.shape[0]
+        if n_vectors < _LEAST_FLOAT32_VECTORS:
+            return False
+        probes = np.linspace(0, n_vectors - 1, _FLOAT32_PROBES).astype(int)
+        exact = self._operator.apply(self._prepared, probes)
+        rounded = self._operator.apply(self._prepared, probes, dtype=np.float32)
+        allowed = _FLOAT32_SHARE_OF_TOL * self._tol * min(1.0, np.ptp(exact))
+        return bool(np.abs(rounded - exact).max() <= allowed)
+
+    def _sums(self, X: Input) -> Array:
+        name, coefficients = self._kernel.name, self._coefficients
+        if coefficients.shape[0] == 0:
+            return np.zeros((_num_samples(X), coefficients.shape[1]))
+        if self._weights is not None:
+            return as_dense(X @ self._weights)
+        if callable(name):
+            return call_kernel(name, X, self._vectors) @ coefficients
+        if name == "precomputed":
+            return X[:, self._vectors] @ coefficients
+        crossed = self._operator.against(X)
+        if X.dtype == np.float32 and self._float32_is_accurate:
+            sums = crossed.apply(self._prepared, dtype=np.float32)
+            if np.isfinite(sums).all():
+                return sums
+        return crossed.apply(self._prepared)
+
+    def _values(self, X: Input) -> Array:
+        values = np.ascontiguousarray(self._sums(X))
+        values += self._intercept
+        if not np.isfinite(values).all():
+            raise ValueError(
+                "The decision values overflow float64. Scale X as the training data was scaled."
+            )
+        return values
+
+    def evaluate(self, X: Input, finish: Callable[[Array], Array]) -> Array:
+        """Return ``finish(values)``, working through X in batches of rows."""
+        n_rows, step = _num_samples(X), max(1, _BATCH_VALUES // self._values_per_row)
+        if n_rows <= step:
+            return finish(self._values(X))
+        batches = (take_rows(X, slice(start, start + step)) for start in range(0, n_rows, step))
+        return np.concatenate([finish(self._values(batch)) for batch in batches])
