@@ -45,35 +45,22 @@ svm_reduction svm_adding(const svm_product *product)
                            .cycles = product->weights.outputs ? 0.5 : (double)n_outputs / 32};
 }
 
-static void sweep_once(svm_run *run, const svm_piece *piece, svm_reduction reduction)
-{
-    svm_pack slab = {0};
-    svm_sweep_piece(run, piece, &slab, &reduction);
-    svm_arena_free(&slab.arena);
-}
-
 svm_status svm_block(const svm_piece *piece, const svm_monitor *monitor, void *out)
 {
-    svm_run run;
-    svm_run_begin(&run, monitor);
     size_t column_bytes = piece->n_rows * svm_size_of(piece->columns->precision);
-    void **destinations = svm_allocate(&run, piece->columns->count, sizeof *destinations);
-    if (destinations) {
-        for (int32_t j = 0; j < piece->columns->count; j++)
-            destinations[j] = (char *)out + j * column_bytes;
-        sweep_once(&run, piece, svm_storing(destinations));
-    }
+    void **destinations = svm_try_allocate(piece->columns->count * sizeof *destinations);
+    if (!destinations) return SVM_OUT_OF_MEMORY;
+    for (int32_t j = 0; j < piece->columns->count; j++)
+        destinations[j] = (char *)out + j * column_bytes;
+    svm_status status = svm_reduce(piece, monitor, svm_storing(destinations));
     free(destinations);
-    return svm_run_end(&run);
+    return status;
 }
 
 svm_status svm_apply(const svm_piece *piece, const svm_weights *weights, const svm_monitor *monitor,
                      double *out)
 {
-    svm_run run;
-    svm_run_begin(&run, monitor);
     memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
     svm_product product = {*weights, out};
-    sweep_once(&run, piece, svm_adding(&product));
-    return svm_run_end(&run);
+    return svm_reduce(piece, monitor, svm_adding(&product));
 }

@@ -180,3 +180,13 @@ bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
     }
     return true;
 }
+
+svm_status svm_reduce(const svm_piece *piece, const svm_monitor *monitor, svm_reduction reduction)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    svm_pack slab = {0};
+    svm_sweep_piece(&run, piece, &slab, &reduction);
+    svm_arena_free(&slab.arena);
+    return svm_run_end(&run);
+}

@@ -36,4 +36,7 @@ bool svm_sweep(svm_run *run, const svm_kernel *kernel, const svm_pack *rows, int
 bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
                      const svm_reduction *reduction);
 
+/* The same as a call of its own. */
+svm_status svm_reduce(const svm_piece *piece, const svm_monitor *monitor, svm_reduction reduction);
+
 #endif

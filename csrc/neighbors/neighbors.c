@@ -11,16 +11,6 @@
 
 enum { PANEL = SVM_PANEL_BYTES / sizeof(double) };
 
-static svm_status sweep(const svm_piece *piece, const svm_monitor *monitor, svm_reduction reduction)
-{
-    svm_run run;
-    svm_run_begin(&run, monitor);
-    svm_pack slab = {0};
-    svm_sweep_piece(&run, piece, &slab, &reduction);
-    svm_arena_free(&slab.arena);
-    return svm_run_end(&run);
-}
-
 /* ---- The k nearest ---- */
 
 /* A row's results so far, as a heap with the farthest on top. */
@@ -92,7 +82,7 @@ svm_status svm_nearest(const svm_piece *piece, int32_t k, const svm_monitor *mon
     heap all = {squared, columns, k};
     svm_reduction selecting = {
         .consume = select_tile, .context = &all, .scratch_bytes = SVM_PANEL_BYTES, .cycles = 0.25};
-    return sweep(piece, monitor, selecting);
+    return svm_reduce(piece, monitor, selecting);
 }
 
 /* ---- Shifted sums ---- */
@@ -140,5 +130,5 @@ svm_status svm_shifted_sums(const svm_piece *piece, double gamma, const svm_weig
                             .context = &task,
                             .scratch_bytes = sizeof(shifted_panel) + task.adding.scratch_bytes,
                             .cycles = task.adding.cycles + 0.75};
-    return sweep(piece, monitor, adding);
+    return svm_reduce(piece, monitor, adding);
 }

@@ -7,8 +7,21 @@ from importlib.metadata import version
 
 from svmcore._config import show_config
 from svmcore.certificate import Certificate, certify
-from svmcore.linear import *  # noqa: F403
-from svmcore.methods import *  # noqa: F403
+from svmcore.exchange import *  # noqa: F403
+from svmcore.linear import LinearSVC, LinearSVR
+from svmcore.methods import (
+    KernelLogisticRegression,
+    KernelNeighborsClassifier,
+    KernelNeighborsRegressor,
+    KernelPCA,
+    KernelRidge,
+    LandmarkFeatures,
+    LocallyWeightedRegression,
+    MercerCheck,
+    check_mercer,
+    kernel_matrix,
+)
+from svmcore.search import *  # noqa: F403
 from svmcore.svm.one_class import OneClassSVM
 from svmcore.svm.svc import SVC, NuSVC
 from svmcore.svm.svr import SVR, NuSVR
@@ -19,9 +32,21 @@ __all__ = [
     "SVC",
     "SVR",
     "Certificate",
+    "KernelLogisticRegression",
+    "KernelNeighborsClassifier",
+    "KernelNeighborsRegressor",
+    "KernelPCA",
+    "KernelRidge",
+    "LandmarkFeatures",
+    "LinearSVC",
+    "LinearSVR",
+    "LocallyWeightedRegression",
+    "MercerCheck",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
     "certify",
+    "check_mercer",
+    "kernel_matrix",
     "show_config",
 ]

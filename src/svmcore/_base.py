@@ -38,7 +38,8 @@ def atomic_fit(fit: Fit) -> Fit:
         try:
             return fit(self, *args, **kwargs)
         except BaseException:
-            self.__dict__ = before
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         finally:
             self._memo = None

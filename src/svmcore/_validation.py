@@ -91,4 +91,4 @@ def check_labels(estimator: Any, y: Input, n_rows: int) -> tuple[Array, Array]:
     classes = np.unique(y)
     if y.dtype.kind in "iu" and 2 * len(classes) > n_rows:
         check_classification_targets(y)  # Warns that this looks like a regression target.
-    return classes, np.searchsorted(classes, y)
+    return classes, np.asarray(np.searchsorted(classes, y))

@@ -48,3 +48,11 @@ def solve(
     report: Callable[[int, float], None] | None,
 ) -> Array: ...
 def tally(decisions: Array, n_classes: int, bar: float) -> Array: ...
+def apply_mirrored(
+    transform: _Transform,
+    points: Points,
+    rows: Array,
+    columns: Columns,
+    V: Weights,
+    U: Weights,
+) -> tuple[Array, Array]: ...

@@ -1,7 +1,5 @@
 # Bindings to csrc/neighbors.
 
-include "mirror.pxi"
-
 cdef extern from "neighbors/neighbors.h" nogil:
     svm_status svm_nearest(const svm_piece *, int32_t, const svm_monitor *, double *, int32_t *)
     svm_status svm_shifted_sums(const svm_piece *, double, const svm_weights *,

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmcore._typing import Input
 from svmcore.certificate.kernel import certify_kernel
+from svmcore.certificate.linear import certify_linear
 from svmcore.certificate.result import Certificate
 
 __all__ = ["Certificate", "certify"]
@@ -40,4 +41,6 @@ def certify(model: Any, X: Input, y: Input = None, sample_weight: Input = None) 
     check_is_fitted(model)
     if hasattr(model, "support_"):
         return certify_kernel(model, X, y, sample_weight)
+    if hasattr(model, "duality_gap_"):
+        return certify_linear(model, X, y, sample_weight)
     raise TypeError(f"certify takes a support vector machine, got {type(model).__name__}.")

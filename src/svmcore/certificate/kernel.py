@@ -55,7 +55,10 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, f
         # Where Σβ = 0, any origin gives the same w; one among the data keeps the digits.
         shifted = not sparse.issparse(X) and (is_classifier(model) or is_regressor(model))
         origin = X[rows[0]].astype(np.float64) if shifted else None
-        block = (lambda at: X[at] - origin) if shifted else (lambda at: X[at].astype(np.float64))
+
+        def block(at: Array) -> Any:
+            return X[at] - origin if shifted else X[at].astype(np.float64)
+
         w = np.zeros(X.shape[1])
         for start in range(0, len(support), _BLOCK_ROWS):
             some = slice(start, start + _BLOCK_ROWS)
@@ -106,7 +109,7 @@ def _classification(
     groups = [(sign > 0, total / 2), (sign < 0, -total / 2)] if with_nu else [(sign != 0, 0.0)]
     gap = max(_gap((sign - outputs)[g], beta[g], low[g], high[g], each) for g, each in groups)
     hinge = np.maximum(0.0, 1 - sign * (outputs + (constant + intercept)))
-    return _certificate(quadratic, _prices(bound, beta) @ hinge, total, gap)
+    return _certificate(quadratic, float(_prices(bound, beta) @ hinge), total, gap)
 
 
 def _regression(

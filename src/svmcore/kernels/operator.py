@@ -11,7 +11,7 @@ from scipy import sparse
 from svmcore._native import core
 from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels.parameters import Kernel
-from svmcore.kernels.sources import Features, Function, Source, Table
+from svmcore.kernels.sources import Features, Function, Source, Table, densify_small
 
 
 def _index(chosen: Array | None, count: int) -> Array:
@@ -55,7 +55,7 @@ class KernelOperator:
             self.source = Function(X, kernel.name, diagonal)
         elif kernel.name == "precomputed":
             self.source = Table(X)
-        elif centred and kernel.name == "linear" and isinstance(X, np.ndarray):
+        elif centred and kernel.name == "linear" and isinstance(densify_small(X), np.ndarray):
             self.source = Features(X, "centred product")
             self.origin = self.source.centre
         else:

@@ -28,6 +28,11 @@ class Source(Protocol):
         """Return the points of other data, to stand as rows against these columns."""
 
 
+def densify_small(X: Matrix) -> Matrix:
+    """Return small sparse data as an array, so that it gives exactly the dense result."""
+    return X.toarray() if sparse.issparse(X) and X.shape[0] * X.shape[1] <= _SMALL_ENTRIES else X
+
+
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
     """A stored entry costs about three dense ones, and the sparse loop has an overhead."""
     return 3 * stored_per_row + 8 < n_features
@@ -57,14 +62,11 @@ class Features:
         self.metric = metric
         self._used: Array | None = None
         small = X.shape[0] * X.shape[1] <= _SMALL_ENTRIES
-        if sparse.issparse(X) and small:
-            X = X.toarray()
-        elif sparse.issparse(X) and X.shape[1] > X.nnz:
+        X = densify_small(X)
+        if sparse.issparse(X) and X.shape[1] > X.nnz:
             self._used = np.unique(X.indices)
             X = self._narrowed(X)
-        self.centre, centred, plain = (
-            _median_centre(X) if X.shape[0] else (np.zeros(X.shape[1]), 0, 0)
-        )
+        self.centre, centred, plain = _median_centre(X)
         # Products lose digits to a centre, so they take one only for the zeros that it makes.
         if metric == "product" and (small or 2 * centred > min(plain, X.shape[1] / 2)):
             self.centre, centred = np.zeros(X.shape[1]), plain

@@ -53,7 +53,11 @@ def fit_sigmoids(values: Array, positive: Array, weights: Array, offsets: Array)
     for _ in range(_NEWTON_STEPS):
         error, curvature = weights * (label - p), weights * p * (1 - p)
         gA, gB = total(error * x), total(error)
-        hAA, hAB, hBB = total(curvature * x * x) + 1e-12, total(curvature * x), total(curvature) + 1e-12
+        hAA, hAB, hBB = (
+            total(curvature * x * x) + 1e-12,
+            total(curvature * x),
+            total(curvature) + 1e-12,
+        )
         determinant = hAA * hBB - hAB * hAB
         dA, dB = (hAB * gB - hBB * gA) / determinant, (hAB * gA - hAA * gB) / determinant
         decrease, step = -(gA * dA + gB * dB), np.ones(len(sizes))

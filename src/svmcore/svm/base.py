@@ -17,13 +17,14 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from svmcore._base import Estimator, atomic_fit
 from svmcore._progress import Report, progress_bar
 from svmcore._typing import Array, Input, Matrix
-from svmcore._validation import check_X
+from svmcore._validation import canonical, check_X
 from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
+from svmcore.kernels.pairwise import dense
 from svmcore.kernels.sources import call_kernel, take_rows
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.handover import solve
 from svmcore.solvers.smo import Settings
-from svmcore.svm.decision import Expansion, as_dense, linear_weights
+from svmcore.svm.decision import Expansion, linear_weights
 
 # Up to this many rows, one call of a kernel function for the whole matrix is the cheapest.
 _WHOLE_MATRIX_ROWS = 1024
@@ -104,10 +105,12 @@ class KernelSVM(Estimator):
         """Yield the dual problems in order, in batches of bounded size."""
         raise NotImplementedError
 
-    def _previous_beta(self, previous: Self, data: Training, problems: DualProblems) -> Array | None:
+    def _previous_beta(
+        self, previous: Self, data: Training, problems: DualProblems
+    ) -> Array | None:
         """Return an earlier fit's coefficients as variables of these problems, if they fit."""
         beta = np.zeros(len(data.weights))
-        beta[previous.support_] = as_dense(previous.dual_coef_)[0]
+        beta[previous.support_] = dense(previous.dual_coef_)[0]
         return beta[problems.index]
 
     def _margins(self, problems: DualProblems, solutions: Solutions) -> Array:
@@ -134,7 +137,7 @@ class KernelSVM(Estimator):
 
     def _coefficients(self) -> Matrix:
         """Return the coefficients with a row for each support vector and a column a problem."""
-        return as_dense(self.dual_coef_).T
+        return dense(self.dual_coef_).T
 
     # ---- Fitting ----
 
@@ -204,7 +207,7 @@ class KernelSVM(Estimator):
             kernel, X = Kernel("precomputed"), call_kernel(self.kernel, X, X)
         operator = KernelOperator(kernel, X, diagonal=True, centred=self._sums_to_zero)
         self._C = float(getattr(self, "C", 1.0))
-        if self._C == np.inf:
+        if np.inf == self._C:
             rows = np.flatnonzero(data.weights)[:_WHOLE_MATRIX_ROWS]
             typical = np.abs(operator.block(rows, rows).diagonal()).mean() * data.weights.max()
             self._C = _HARD_MARGIN_BOUND / (float(typical) or 1.0)
@@ -258,7 +261,9 @@ class KernelSVM(Estimator):
         problem = np.searchsorted(problems.offsets, at, side="right") - 1
         beta, margins = solutions.beta[at], self._margins(problems, solutions)
         if getattr(self, "C", 1.0) == np.inf and self.max_iter < 0:
-            bounded = (beta >= problems.high[at]) & (beta > 0) | (beta <= problems.low[at]) & (beta < 0)
+            bounded = (beta >= problems.high[at]) & (beta > 0) | (beta <= problems.low[at]) & (
+                beta < 0
+            )
             if bounded.any() or solutions.outcome.any():
                 raise ValueError(
                     "C=inf asks for a hard margin, but this kernel cannot fit every row without "
@@ -295,7 +300,7 @@ class KernelSVM(Estimator):
             self.support_vectors_ = container(self.support_vectors_)
             self.dual_coef_ = container(self.dual_coef_)
         if operator.origin is not None:
-            self.intercept_ = self.intercept_ - self.coef_ @ operator.origin
+            self.intercept_ = self.intercept_ - self._linear_weights() @ operator.origin
         if self.fit_status_:
             warnings.warn(self._shortfall(machines), ConvergenceWarning, stacklevel=4)
 
@@ -319,7 +324,8 @@ class KernelSVM(Estimator):
     def _check_integrity(self) -> None:
         """Refuse fitted attributes that do not belong together."""
         support, n_vectors = np.asarray(self.support_), len(self.support_)
-        vectors, n_groups = self.support_vectors_, len(getattr(self, "classes_", [0]))
+        vectors: Matrix = self.support_vectors_
+        n_groups = len(getattr(self, "classes_", [0]))
         if not (
             np.shape(self.n_support_) == (n_groups,)
             and np.min(self.n_support_) >= 0
@@ -336,19 +342,22 @@ class KernelSVM(Estimator):
                 f"The internal representation of {type(self).__name__} was altered: its fitted "
                 "attributes do not agree in size. Fit it again or load an intact copy."
             )
-        for attribute in (vectors, self.dual_coef_):
-            if sparse.issparse(attribute):
-                attribute.check_format()
+        for attribute in filter(sparse.issparse, (vectors, self.dual_coef_)):
+            canonical(attribute)
 
     def _build_expansion(self) -> tuple[Expansion, bytes]:
         self._check_integrity()
-        kernel, coefficients, vectors = self._fitted_kernel, self._coefficients(), self.support_
+        kernel, coefficients = self._fitted_kernel, self._coefficients()
+        vectors: Input = self.support_
         if kernel.is_builtin:
             vectors = self.support_vectors_
         elif callable(kernel.name):
             vectors = self._kernel_rows
             if not _is_array(vectors):  # Such data goes to the kernel whole, as the user gave it.
-                shape, columns = (_num_samples(vectors), len(self.support_)), range(len(self.support_))
+                shape, columns = (
+                    (_num_samples(vectors), len(self.support_)),
+                    range(len(self.support_)),
+                )
                 placed = sparse.csr_array((np.ones(shape[1]), (self.support_, columns)), shape)
                 coefficients = placed @ coefficients
         weights = self._linear_weights() if kernel.name == "linear" else None
@@ -361,12 +370,11 @@ class KernelSVM(Estimator):
             check_is_fitted(self, "support_")
         X = self._check_X(X)
         vectors = self.support_vectors_
-        if not isinstance(X, np.ndarray) and sparse.issparse(X) and self._fitted_kernel.is_builtin:
-            if not sparse.issparse(vectors):
-                raise ValueError(
-                    f"cannot use sparse input in {type(self).__name__!r} trained on dense data. "
-                    "Pass X.toarray(), or fit on sparse data."
-                )
+        if sparse.issparse(X) and not (sparse.issparse(vectors) or callable(self._kernel)):
+            raise ValueError(
+                f"cannot use sparse input in {type(self).__name__!r} trained on dense data. "
+                "Pass X.toarray(), or fit on sparse data."
+            )
         sources = self.support_, vectors, self.dual_coef_, self.intercept_, self.n_support_
         expansion, counts = self._derived(self._build_expansion, *sources)
         if counts != np.asarray(self.n_support_).tobytes():
@@ -382,7 +390,7 @@ class KernelSVM(Estimator):
         if self.kernel != "linear" or getattr(self, "_kernel", None) != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel, after fit")
         weights = self._linear_weights()
-        if sparse.issparse(weights):
+        if sparse.issparse(self.support_vectors_):
             weights = type(self.support_vectors_)(weights)
             weights.sort_indices()
         (weights.data if sparse.issparse(weights) else weights).flags.writeable = False

@@ -17,11 +17,11 @@ from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_labels
 from svmcore._weights import check_weights, class_weights
 from svmcore.kernels import KernelOperator
+from svmcore.kernels.pairwise import dense
 from svmcore.solvers.dual import DualProblems, Solutions, offsets_of
 from svmcore.solvers.probability import couple, fit_sigmoids
 from svmcore.svm import pairs
 from svmcore.svm.base import KernelSVM, Machines, Training
-from svmcore.svm.decision import as_dense
 
 _BATCH_VARIABLES = 2**20  # Bounds the memory for stating problems, however many classes there are.
 _FOLDS = 5
@@ -59,7 +59,7 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         "Give rows of at least two classes a positive weight."
     )
 
-    def _pair_problems(self, rows: pairs.PairRows, weights: Array) -> DualProblems:
+    def _pair_problems(self, pairs: pairs.PairRows, weights: Array) -> DualProblems:
         raise NotImplementedError
 
     @property
@@ -92,14 +92,16 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         rows = np.flatnonzero(data.weights)
         most = _BATCH_VARIABLES // (_FOLDS if self._calibrates else 1)
         for batch in pairs.pair_batches(data.y, rows, len(self.classes_), most):
-            yield self._pair_problems(batch, data.weights[batch.index])
+            yield self._pair_problems(batch, data.weights[batch.rows])
 
-    def _previous_beta(self, previous: Self, data: Training, problems: DualProblems) -> Array | None:
+    def _previous_beta(
+        self, previous: Self, data: Training, problems: DualProblems
+    ) -> Array | None:
         if not np.array_equal(previous.classes_, self.classes_):
             return None
         column = np.full(len(data.y), -1)
         column[previous.support_] = np.arange(len(previous.support_))
-        sizes = np.abs(np.pad(as_dense(previous.dual_coef_), ((0, 0), (0, 1))))
+        sizes = np.abs(np.pad(dense(previous.dual_coef_), ((0, 0), (0, 1))))
         own = data.y[problems.index]
         both = own[problems.offsets[:-1]] + own[problems.offsets[1:] - 1]
         row = pairs.coefficient_row(own, problems.spread(both) - own)
@@ -152,7 +154,9 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         # scikit-learn makes the second class positive when there are only two.
         sign = -1.0 if n_classes == 2 else 1.0
         self.dual_coef_ = np.zeros((n_classes - 1, len(self.support_)))
-        self.dual_coef_[pairs.coefficient_row(own, other), column[machines.row]] = sign * machines.value
+        self.dual_coef_[pairs.coefficient_row(own, other), column[machines.row]] = (
+            sign * machines.value
+        )
         self.intercept_ = sign * machines.intercept
         self.n_iter_ = np.minimum(machines.steps, 2**31 - 1).astype(np.int32)
         self.probA_, self.probB_ = machines.sigmoid.reshape(-1, 2).T.copy()
@@ -160,7 +164,7 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
     def _coefficients(self) -> Matrix:
         if len(self.classes_) == 2:
             return super()._coefficients()
-        return pairs.coefficients_by_pair(as_dense(self.dual_coef_), self.n_support_)
+        return pairs.coefficients_by_pair(dense(self.dual_coef_), self.n_support_)
 
     def decision_function(self, X: Input) -> Array:
         """Return the decision values.
@@ -203,11 +207,15 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
 
     def _probabilities(self, decisions: Array) -> Array:
         if np.size(self.probA_) == 0:
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         if not np.shape(self.probA_) == np.shape(self.probB_) == decisions.shape[1:]:
             raise ValueError("probA_ or probB_ was altered: each needs one value for each pair.")
         n_classes = len(self.classes_)
-        return couple(-decisions if n_classes == 2 else decisions, self.probA_, self.probB_, n_classes)
+        return couple(
+            -decisions if n_classes == 2 else decisions, self.probA_, self.probB_, n_classes
+        )
 
     @available_if(_has_probability)
     def predict_log_proba(self, X: Input) -> Array:

@@ -12,7 +12,8 @@ from sklearn.utils.validation import _num_samples
 from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.operator import prepare_weights
-from svmcore.kernels.sources import call_kernel, take_rows
+from svmcore.kernels.pairwise import dense
+from svmcore.kernels.sources import call_kernel, densify_small, take_rows
 
 _BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
@@ -20,12 +21,9 @@ _FLOAT32_SHARE_OF_TOL = 0.05
 _LEAST_FLOAT32_VECTORS = 256  # With fewer, float32 saves nothing that a user would notice.
 
 
-def as_dense(M: Matrix) -> Array:
-    return M.toarray() if sparse.issparse(M) else M
-
-
 def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) -> Matrix:
-    """Return Σ β·x for each column of coefficients; sparse if the vectors are."""
+    """Return Σ β·x for each column of coefficients; sparse if the vectors are many and sparse."""
+    vectors = densify_small(vectors)
     if sparse.issparse(vectors):
         return sparse.csr_array(coefficients).T.tocsr() @ vectors
     # Subtracting any one vector changes nothing but the rounding error of a large offset.
@@ -56,7 +54,7 @@ class Expansion:
             self._operator = KernelOperator(kernel, vectors)
             self._prepared = prepare_weights(coefficients)
         elif weights is not None and n_outputs * weights.shape[1] <= _BATCH_VALUES:
-            self._weights = np.ascontiguousarray(as_dense(self._weights))
+            self._weights = np.ascontiguousarray(dense(self._weights))
 
     @cached_property
     def _float32_is_accurate(self) -> bool:
@@ -74,7 +72,7 @@ class Expansion:
         if coefficients.shape[0] == 0:
             return np.zeros((_num_samples(X), coefficients.shape[1]))
         if self._weights is not None:
-            return as_dense(X @ self._weights)
+            return dense(X @ self._weights)
         if callable(name):
             return call_kernel(name, X, self._vectors) @ coefficients
         if name == "precomputed":

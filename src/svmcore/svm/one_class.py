@@ -49,7 +49,10 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     [1, -1]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {**KernelSVM._parameter_constraints, "nu": NU}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KernelSVM._parameter_constraints,
+        "nu": NU,
+    }
     _sums_to_zero = False
     _cure = "raise nu"
 
@@ -82,7 +85,12 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         rows = np.flatnonzero(data.weights)
         zeros, total = np.zeros(len(rows)), self.nu * data.weights.sum()
         yield DualProblems.of(
-            rows, zeros, zeros, data.weights[rows], tol=self.tol * min(1.0, total), sums=(total, 0.0)
+            rows,
+            zeros,
+            zeros,
+            data.weights[rows],
+            tol=self.tol * min(1.0, total),
+            sums=(total, 0.0),
         )
 
     def _store_coefficients(self, data: Training, machines: Machines) -> None:

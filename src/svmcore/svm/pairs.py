@@ -18,7 +18,7 @@ _BELOW_ZERO = -np.finfo(float).tiny
 class PairRows(NamedTuple):
     """The rows of a batch of pairs: for each pair, those of its first class, then its second."""
 
-    index: Array
+    rows: Array
     sign: Array
     offsets: Array
     n_first: Array

@@ -70,10 +70,12 @@ class SVC(OneVsOneSVM):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _pair_problems(self, rows: PairRows, weights: Array) -> DualProblems:
-        bound = self._C * weights * rows.sign
+    def _pair_problems(self, pairs: PairRows, weights: Array) -> DualProblems:
+        bound = self._C * weights * pairs.sign
         low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-        return DualProblems.of(rows.index, rows.sign, low, high, tol=self.tol, offsets=rows.offsets)
+        return DualProblems.of(
+            pairs.rows, pairs.sign, low, high, tol=self.tol, offsets=pairs.offsets
+        )
 
 
 @public
@@ -143,19 +145,19 @@ class NuSVC(OneVsOneSVM):
             )
         return data
 
-    def _pair_problems(self, rows: PairRows, weights: Array) -> DualProblems:
-        low, high = np.minimum(weights * rows.sign, 0.0), np.maximum(weights * rows.sign, 0.0)
-        first, second = (np.add.reduceat(side, rows.offsets[:-1]) for side in (high, -low))
+    def _pair_problems(self, pairs: PairRows, weights: Array) -> DualProblems:
+        low, high = np.minimum(weights * pairs.sign, 0.0), np.maximum(weights * pairs.sign, 0.0)
+        first, second = (np.add.reduceat(side, pairs.offsets[:-1]) for side in (high, -low))
         # The cap binds only in a fold, whose classes may be less even than the whole.
         each = np.minimum(self.nu * (first + second) / 2, np.minimum(first, second))
         return DualProblems.of(
-            rows.index,
+            pairs.rows,
             np.zeros(len(weights)),
             low,
             high,
             tol=self.tol,
-            offsets=rows.offsets,
-            split=rows.n_first,
+            offsets=pairs.offsets,
+            split=pairs.n_first,
             sums=np.column_stack([each, -each]),
             relative_tol=True,
         )

@@ -177,8 +177,11 @@ class NuSVR(KernelRegressor):
             sums=(each, -each),
         )
 
-    def _previous_beta(self, previous: Self, data: Training, problems: DualProblems) -> Array | None:
+    def _previous_beta(
+        self, previous: Self, data: Training, problems: DualProblems
+    ) -> Array | None:
         beta = super()._previous_beta(previous, data, problems)
+        assert beta is not None
         return np.where(beta * (problems.low + problems.high) > 0, beta, 0.0)
 
     def _solve(
@@ -187,7 +190,9 @@ class NuSVR(KernelRegressor):
         solutions = super()._solve(operator, problems, start, settings)
         # Where the tube has closed the two groups act as one, whose gap is at most their sum.
         closed = solutions.multipliers[:, 0] - solutions.multipliers[:, 1] <= 2 * problems.tol
-        again = np.flatnonzero(closed & (solutions.outcome == 0) & (2 * solutions.gap > problems.tol))
+        again = np.flatnonzero(
+            closed & (solutions.outcome == 0) & (2 * solutions.gap > problems.tol)
+        )
         if len(again) and settings.max_iter < 0:
             tighter = replace(problems, tol=problems.tol / 2).take(again)
             resumed = super()._solve(operator, tighter, solutions.take(problems, again), settings)

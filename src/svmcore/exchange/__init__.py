@@ -1,0 +1,3 @@
+"""Models in and out."""
+
+__all__: list[str] = []

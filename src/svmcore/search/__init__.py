@@ -1,0 +1,3 @@
+"""Parameter search that shares work between candidates."""
+
+__all__: list[str] = []
