@@ -119,11 +119,12 @@ static double review(descent *d)
 static void descend(descent *d, svm_run *run)
 {
     svm_descent *p = d->problem;
-    double passes = 0, largest = 0, least = INFINITY, review_at = 0;
+    svm_course course = SVM_COURSE_START;
+    double review_at = 0;
     uint64_t counter = 0;
     p->result = (svm_descent_result){0};
     while (p->result.epochs < p->goal.max_epochs && !svm_run_stopped(run)) {
-        passes += (d->epoch.count + 1.0) / p->design.size;
+        course.passes += (d->epoch.count + 1.0) / p->design.size;
         svm_shuffle(d->epoch.order, d->epoch.count, &counter);
         double violation = run_epoch(d);
         d->epoch.shrink_beyond = SVM_SHRINK_SHARE * violation;
@@ -132,13 +133,12 @@ static void descend(descent *d, svm_run *run)
             violation = fmax(violation, review(d));
             p->result.converged &= violation <= p->goal.violation;
             if (p->result.converged) return;
-            passes += 1;
+            course.passes += 1;
             review_at = violation <= p->goal.violation ? violation / 4 /* only the gap is left */
                                                        : fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
         }
-        largest = fmax(largest, violation), least = fmin(least, violation);
         atomic_store(&run->gap, violation / p->goal.violation);
-        if (svm_too_slow(&p->goal, passes, largest, least)) break;
+        if (svm_off_course(&course, &p->goal, violation)) break;
     }
     review(d);
     p->result.converged = false;

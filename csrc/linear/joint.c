@@ -155,7 +155,8 @@ static double visit(descent *d, int32_t i)
 
 static void descend(descent *d, const svm_goal *goal, svm_run *run, svm_descent_result *result)
 {
-    double passes = 0, largest = 0, least = INFINITY, review_at = 0;
+    svm_course course = SVM_COURSE_START;
+    double review_at = 0;
     double all = (double)d->loss->size * d->loss->n_classes;
     uint64_t counter = 0;
     for (bool whole = true; result->epochs < goal->max_epochs; result->epochs++) {
@@ -166,7 +167,7 @@ static void descend(descent *d, const svm_goal *goal, svm_run *run, svm_descent_
         for (int32_t j = 0; j < d->count; j++) {
             if (j % POLL_ROWS == 0 && svm_run_stopped(run)) return;
             int32_t i = d->order[kept] = d->order[j];
-            passes += d->n_open[i] / all;
+            course.passes += d->n_open[i] / all;
             violation = fmax(violation, visit(d, i));
             kept += d->n_open[i] > 1;
         }
@@ -177,9 +178,8 @@ static void descend(descent *d, const svm_goal *goal, svm_run *run, svm_descent_
             review_at = fmax(SVM_REVIEW_FALL * violation, goal->violation);
         }
         whole = violation <= review_at;
-        largest = fmax(largest, violation), least = fmin(least, violation);
         atomic_store(&run->gap, violation / goal->violation);
-        if (result->converged || svm_too_slow(goal, passes, largest, least)) {
+        if (result->converged || svm_off_course(&course, goal, violation)) {
             result->epochs++;
             return;
         }

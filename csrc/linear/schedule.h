@@ -23,13 +23,25 @@ static inline void svm_shuffle(int32_t *order, int32_t count, uint64_t *counter)
     }
 }
 
-/* The violation falls about geometrically, so the share of its logarithm that is done may take
- * that share of the passes, after some grace for the erratic start. */
-static inline bool svm_too_slow(const svm_goal *goal, double passes, double largest, double least)
+/* The passes spent and the least violation seen, now and at the last forecast. */
+typedef struct {
+    double passes, least, passes_then, least_then;
+} svm_course;
+
+static const svm_course SVM_COURSE_START = {0, INFINITY, 0, INFINITY};
+
+/* The violation falls about geometrically. So from time to time its recent rate forecasts the
+ * passes still needed, and descent gives up if they exceed what the alternative costs. */
+static inline bool svm_off_course(svm_course *course, const svm_goal *goal, double violation)
 {
-    const double grace = 0.25;
-    double done = least > goal->violation ? log(largest / least) / log(largest / goal->violation) : 1;
-    return !(passes <= goal->max_passes * (grace + done));
+    const double forecasts = 8;
+    if (isinf(course->least_then)) course->least_then = violation;
+    course->least = fmin(course->least, violation);
+    double stretch = course->passes - course->passes_then;
+    if (stretch < goal->max_passes / forecasts) return false;
+    double left = log(course->least / goal->violation), done = log(course->least_then / course->least);
+    course->passes_then = course->passes, course->least_then = course->least;
+    return !(left * stretch <= done * goal->max_passes && course->passes < 2 * goal->max_passes);
 }
 
 #endif

@@ -141,12 +141,12 @@ INLINE void add_summand(const svm_design *design, svm_summand summand, int32_t i
             out[feature_of(x, k)] += factor * x.values[k] * x.values[k];
         if (design->n_offsets) out[offset] += factor * scale * scale;
     } else if (summand == SVM_SUM_OUTER) {
-        for (int32_t k = 0; k < x.count; k++)
-            add((row){x.values, x.features, k + 1}, factor * x.values[k],
-                out + feature_of(x, k) * width);
-        if (!design->n_offsets) return;
-        add(x, factor * scale, out + offset * width);
-        out[offset * width + offset] += factor * scale * scale;
+        for (int32_t k = 0; x.features && k < x.count; k++) {
+            double *line = out + x.features[k] * width, times = factor * x.values[k];
+            add((row){x.values + k, x.features + k, x.count - k}, times, line);
+            if (design->n_offsets) line[offset] += times * scale;
+        }
+        if (design->n_offsets) out[offset * width + offset] += factor * scale * scale;
     } else {
         if (summand == SVM_SUM_NORMAL) factor *= output(design, i, w);
         add(x, factor, out);

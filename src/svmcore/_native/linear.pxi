@@ -2,6 +2,8 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
+include "lapack.pxi"
+
 cdef extern from "linear/linear.h" nogil:
     ctypedef struct svm_design:
         svm_matrix matrix

@@ -14,7 +14,6 @@ import math
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from svmcore._native import core
 from svmcore._progress import Report
@@ -29,6 +28,7 @@ from svmcore.solvers.newton_system import (
     LARGEST_ORDER,
     NewtonSystem,
     cholesky,
+    solve_factored,
     solve_inexactly,
 )
 
@@ -81,9 +81,9 @@ def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) 
     """Solve the Newton system by conjugate gradients, with one preconditioner for all classes."""
     typical, factor = weight * held.mean(axis=0), None
     if design.width < THREADED_WIDTH:
-        gram = np.eye(design.width, order="F")
+        gram = np.zeros((design.width, design.width), order="F")
         design.add_gram(typical, gram)
-        factor = cholesky(gram)
+        factor = cholesky(gram, np.ones(design.width))
     diagonal = 1 + DIAGONAL_SHARE * design.native.sum_squares(typical)
 
     def multiply(flat: Array) -> Array:
@@ -92,7 +92,7 @@ def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) 
 
     def precondition(flat: Array) -> Array:
         rows = flat.reshape(right.shape)
-        return (rows / diagonal if factor is None else lapack.dpotrs(factor, rows.T)[0].T).ravel()
+        return (rows / diagonal if factor is None else solve_factored(factor, rows.T).T).ravel()
 
     return solve_inexactly(multiply, precondition, right.ravel())
 

@@ -5,12 +5,10 @@ X is never copied or converted if it is CSR or row-major. All arithmetic is in f
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from svmcore._native import core
 from svmcore._typing import Array, Matrix
@@ -48,7 +46,8 @@ class Design:
 
         Of two offsets, the first belongs to the first `split` rows and the second to the rest.
         """
-        other = copy.copy(self)
+        other = object.__new__(Design)
+        other.__dict__.update(self.__dict__)
         other._lay_out(index, n_offsets, scale, split)
         return other
 
@@ -106,19 +105,22 @@ class Design:
         values *= np.repeat(scale, np.diff(starts))
         return sparse.csr_array((values, columns, starts), (len(rows), self.width))
 
-    def blocks(self, factor: Array) -> Iterator[Array]:
-        """Yield dense blocks B whose BᵀB add up to Zᵀ diag(max(factor, 0)) Z."""
-        rows = np.flatnonzero(factor > 0)
+    def blocks(self, rows: Array, factor: Array) -> Iterator[Array]:
+        """Yield dense blocks B whose BᵀB add up to the sum of |factor| z zᵀ over the rows."""
         step = max(BLOCK_ENTRIES // self.width, LEAST_BLOCK_ROWS)
         for start in range(0, len(rows), step):
             chosen = rows[start : start + step]
-            yield self.take(chosen, np.sqrt(factor[chosen]))
+            yield self.take(chosen, np.sqrt(np.abs(factor[chosen])))
 
-    def add_gram(self, factor: Array, gram: Array) -> None:
-        """Add Zᵀ diag(factor) Z to the upper triangle of the column-major `gram`."""
-        if self.outer_cost < self.width**2 / 2:
+    def add_gram(self, factor: Array, gram: Array, signed: bool = False) -> None:
+        """Add Zᵀ diag(factor) Z to the lower triangle of the column-major `gram`.
+
+        Factors may be negative only if `signed`.
+        """
+        if self.is_sparse and self.outer_cost < self.width**2 / 2:
             gram += self.native.sum_outer(factor).T
             return
-        for sign in (1.0, -1.0):
-            for block in self.blocks(sign * factor):
-                blas.dsyrk(sign, block.T, 1.0, gram, overwrite_c=True)
+        for block in self.blocks((factor > 0).nonzero()[0], factor):
+            core.add_products(1.0, block, False, gram)
+        for block in self.blocks((factor < 0).nonzero()[0], factor) if signed else ():
+            core.add_products(-1.0, block, False, gram)

@@ -52,7 +52,7 @@ class _Steps:
             unit = np.sqrt(self.diagonal[features])
             matrix = self.gram.update(curvature, EPSILON * self.diagonal)[features][:, features]
             matrix /= self.softness * unit[:, None] * unit
-            factor, order, rank, _ = lapack.dpstrf(matrix.T, tol=DAMPING / 10, lower=True)
+            factor, order, rank, _ = lapack.dpstrf(matrix, tol=DAMPING / 10, lower=True)
             root = np.zeros((len(features), max(rank, 1)))
             root[order - 1, :rank] = np.tril(factor[:, :rank])
             return Design(root * unit[:, None])

@@ -29,6 +29,8 @@ SMOOTH_STEPS, KINKED_STEPS = 10, 60
 STEP_PASSES, CG_PASSES = 1.0, 30.0
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
 DENSE_ENTRY_COST = 12
+#: Gram matrices' worth of rows that Newton's method adds or removes, from zero and after descent.
+COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 #: Even the easiest problem takes descent this many passes.
 LEAST_PASSES = 25
 #: On a smaller design, a step spends most of its time holding Python's lock.
@@ -47,8 +49,10 @@ def newton_passes(design: Design, smooth: bool) -> float:
     entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
     one_pass = design.size * max(design.row_entries, 1) * entry_cost
     gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
-    systems = (2 * gram + steps * order**3 / 3) / one_pass
-    return steps * STEP_PASSES + systems if systems > LEAST_PASSES else 0.0
+    factors = steps * order**3 / 4
+    if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
+        return 0.0
+    return steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
 
 
 def side_by_side(

@@ -28,6 +28,9 @@ from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
 
+#: OpenBLAS takes a dot product of up to 10,000 entries on the calling thread.
+UNTHREADED_LENGTH = 8192
+
 #: Hears a solver's distance from its goal, in units of that goal. It may raise to stop the solver.
 Watch: TypeAlias = Callable[[float], None]
 
@@ -76,5 +79,5 @@ class LinearSolution(NamedTuple):
 
 
 def inner(a: Array, b: Array) -> float:
-    """Return a·b without BLAS, whose threads would wake and compete with ours."""
-    return float(np.einsum("i,i->", a, b))
+    """Return a·b without waking BLAS's threads, which would compete with ours."""
+    return float(a.dot(b) if len(a) < UNTHREADED_LENGTH else np.einsum("i,i->", a, b))

@@ -14,8 +14,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.conjugate_gradients import conjugate_gradients
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
@@ -31,17 +32,25 @@ LEAST_PIVOT = 1e-13
 LARGEST_CANCELLATION = 1e11
 #: Taking rows out of the matrix may cancel this much of its diagonal before it is built afresh.
 LARGEST_DOWNDATE = 1e4
+#: With fewer multiplications than this, building the matrix is quicker than finding what changed.
+LEAST_UPDATE_COST = 3e5
 #: An inexact direction still descends, and the rows of the next system will differ anyway.
 CG_PRECISION, MOST_CG_STEPS = 0.1, 1000
 #: The full diagonal would spread the many eigenvalues that equal P (Hsia, Chiang and Lin 2018).
 DIAGONAL_SHARE = 0.01
 
 
-def cholesky(matrix: Array) -> Array | None:
-    """Overwrite a column-major upper triangle with its factor; None if that is unreliable."""
-    diagonal = matrix.diagonal().copy()
-    factor, failed = lapack.dpotrf(matrix, overwrite_a=True, clean=False)
-    return None if failed or not (factor.diagonal() ** 2 > LEAST_PIVOT * diagonal).all() else factor
+def cholesky(matrix: Array, diagonal: Array) -> Array | None:
+    """Overwrite a column-major lower triangle with the factor of itself plus a diagonal.
+
+    Returns None if rounding has made that factor unreliable.
+    """
+    return matrix if core.cholesky(matrix, diagonal, LEAST_PIVOT) else None
+
+
+def solve_factored(factor: Array, right: Array) -> Array:
+    """Solve L Lᵀ x = right."""
+    return lapack.dpotrs(factor, right, lower=True)[0]
 
 
 def solve_inexactly(
@@ -58,18 +67,19 @@ def solve_inexactly(
 
 
 class Gram:
-    """The upper triangle of Zᵀ diag(c) Z, for a c that changes in few places at a time."""
+    """The lower triangle of Zᵀ diag(c) Z, for a c that changes in few places at a time."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
         self._curvature: Array | None = None
+        self._worth_updating = design.size * design.outer_cost > LEAST_UPDATE_COST
 
     def update(self, curvature: Array, floor: Array | float) -> Array:
         """Return the matrix, with rounding errors that are small beside its diagonal + `floor`."""
-        if self._curvature is not None:
+        if self._curvature is not None and self._worth_updating:
             change = curvature - self._curvature
             if np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
-                self._design.add_gram(change, self._matrix)
+                self._design.add_gram(change, self._matrix, signed=True)
                 self._curvature[:] = curvature
                 diagonal = self._matrix.diagonal()
                 np.maximum(self._peak, diagonal, out=self._peak)
@@ -108,14 +118,13 @@ class NewtonSystem:
 
     def _by_columns(self, curvature: Array, softness: float, right: Array) -> Array:
         ridge = softness * self._penalty
-        matrix = self._gram.update(curvature, ridge).copy(order="F")
-        matrix.reshape(-1, order="F")[:: len(ridge) + 1] += ridge
-        factor = cholesky(matrix)
+        factor = cholesky(self._gram.update(curvature, ridge).copy(order="F"), ridge)
         if factor is None:
-            factor = np.diag(np.sqrt(ridge)).T
-            for block in self._design.blocks(curvature):
-                factor = lapack.dtpqrt(0, min(len(ridge), 32), factor, block, overwrite_a=True)[0]
-        return lapack.dpotrs(factor, softness * right)[0]
+            upper = np.diag(np.sqrt(ridge)).T
+            for block in self._design.blocks(np.flatnonzero(curvature), curvature):
+                upper = lapack.dtpqrt(0, min(len(ridge), 32), upper, block, overwrite_a=True)[0]
+            factor = upper.T
+        return solve_factored(factor, softness * right)
 
     def _row_product_cost(self) -> float:
         """The multiplications at BLAS speed in a product of two rows."""
@@ -134,12 +143,12 @@ class NewtonSystem:
         else:
             part = self._design.take(rows, root)
             part[:, design.n_features :] *= unit[design.n_features :]
-            matrix = blas.dsyrk(1.0, part.T, trans=True)
-        matrix.reshape(-1, order="F")[:: len(rows) + 1] += 1
-        factor = cholesky(matrix)
+            matrix = np.zeros((len(rows), len(rows)), order="F")
+            core.add_products(1.0, part, True, matrix)
+        factor = cholesky(matrix, np.ones(len(rows)))
         if factor is None:
             return None
-        shares = lapack.dpotrs(factor, root * design.product(right / self._penalty))[0]
+        shares = solve_factored(factor, root * design.product(right / self._penalty))
         return (right - design.sum_rows(root * shares)) / self._penalty
 
     def _iteratively(self, rows: Array, curvature: Array, right: Array) -> Array:

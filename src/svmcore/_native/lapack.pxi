@@ -1,0 +1,53 @@
+# SciPy's BLAS and LAPACK without Python's lock, which scipy.linalg holds, so that several problems
+# can factorise side by side. Integers are held in 64 bits, which suits either width of theirs on a
+# little-endian CPU. Symmetric matrices are column-major lower triangles.
+
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+
+from scipy.linalg import cython_blas, cython_lapack
+
+
+cdef void *routine(module, str name) except NULL:
+    capsule = module.__pyx_capi__[name]
+    return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+
+
+ctypedef void (*syrk_routine)(const char *, const char *, void *, void *, double *, const double *,
+                              void *, double *, double *, void *) noexcept nogil
+ctypedef void (*potrf_routine)(const char *, void *, double *, void *, void *) noexcept nogil
+
+cdef syrk_routine dsyrk = <syrk_routine>routine(cython_blas, "dsyrk")
+cdef potrf_routine dpotrf = <potrf_routine>routine(cython_lapack, "dpotrf")
+
+
+def add_products(double factor, const double[:, ::1] A not None, bint of_rows,
+                 double[::1, :] matrix not None):
+    """Add factor A Aᵀ if `of_rows`, else factor AᵀA."""
+    cdef int64_t order = A.shape[0 if of_rows else 1], depth = A.shape[1 if of_rows else 0]
+    cdef int64_t stride = A.shape[1]
+    cdef double one = 1
+    cdef const char *form = b"T" if of_rows else b"N"
+    require(matrix.shape[0] == matrix.shape[1] == order, "A matrix has the wrong shape.")
+    require_count(max(order, depth))
+    if order and depth:
+        with nogil:
+            dsyrk(b"L", form, &order, &depth, &factor, &A[0, 0], &stride, &one, &matrix[0, 0], &order)
+
+
+def cholesky(double[::1, :] matrix not None, diagonal, double least_pivot):
+    """Add `diagonal` to the matrix and overwrite it with its factor.
+
+    Returns whether each squared pivot kept the share `least_pivot` of its diagonal entry.
+    """
+    cdef int64_t k, order = matrix.shape[0], failure = 0
+    require(matrix.shape[1] == order > 0, "A matrix has the wrong shape.")
+    cdef const double *added = vector_of(diagonal, order)
+    cdef double[::1] before = np.empty(order)
+    with nogil:
+        for k in range(order):
+            matrix[k, k] += added[k]
+            before[k] = matrix[k, k]
+        dpotrf(b"L", &order, &matrix[0, 0], &order, &failure)
+        for k in range(order):
+            failure |= not matrix[k, k] * matrix[k, k] > least_pivot * before[k]
+    return not failure
