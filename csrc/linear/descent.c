@@ -20,6 +20,9 @@ typedef struct {
     const svm_design_kernels *kernels;
     svm_design features; /* the design without its offsets */
     svm_epoch epoch;
+    svm_course course;
+    uint64_t counter;
+    int32_t *spare;
     double *residual;
     double mean_norm;
     double give;    /* the change of a group's sum per unit of its offset: 0 if that is free */
@@ -66,6 +69,20 @@ static double imbalance(const descent *d, int group)
     return d->sums[group] - d->give * d->epoch.offset[group];
 }
 
+static void run_hot_epochs(descent *d)
+{
+    svm_epoch hot = d->epoch;
+    hot.order = hot.hot, hot.count = hot.n_hot, hot.hot = d->spare;
+    hot.shrink_beyond = INFINITY;
+    for (int32_t left = svm_hot_epochs(hot.count, d->epoch.count); left > 0; left--) {
+        svm_shuffle(hot.order, hot.count, &d->counter);
+        d->kernels->epoch(&d->features.matrix, &hot);
+        d->course.passes += (double)hot.count / d->features.size;
+        if (hot.violation <= SVM_HOT_FALL * d->epoch.violation) break;
+    }
+    memcpy(d->epoch.offset, hot.offset, sizeof hot.offset);
+}
+
 /* Returns the largest violation met, counting what curing an imbalance would cause. */
 static double run_epoch(descent *d)
 {
@@ -74,7 +91,10 @@ static double run_epoch(descent *d)
     double before[2];
     for (int g = 0; g < n_offsets; g++)
         before[g] = epoch->offset[g] += epoch->offset_gain * imbalance(d, g);
+    d->course.passes += (epoch->count + 1.0) / d->features.size;
+    svm_shuffle(epoch->order, epoch->count, &d->counter);
     d->kernels->epoch(&d->features.matrix, epoch);
+    run_hot_epochs(d);
     double violation = epoch->violation;
     for (int g = 0; g < n_offsets; g++) {
         d->sums[g] += (epoch->offset[g] - before[g]) / epoch->offset_gain;
@@ -119,26 +139,23 @@ static double review(descent *d)
 static void descend(descent *d, svm_run *run)
 {
     svm_descent *p = d->problem;
-    svm_course course = SVM_COURSE_START;
     double review_at = 0;
-    uint64_t counter = 0;
     p->result = (svm_descent_result){0};
     while (p->result.epochs < p->goal.max_epochs && !svm_run_stopped(run)) {
-        course.passes += (d->epoch.count + 1.0) / p->design.size;
-        svm_shuffle(d->epoch.order, d->epoch.count, &counter);
         double violation = run_epoch(d);
         d->epoch.shrink_beyond = SVM_SHRINK_SHARE * violation;
+        d->epoch.hot_above = SVM_HOT_SHARE * d->epoch.violation;
         if (p->result.epochs++ == 0) review_at = fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
         if (violation <= review_at) {
             violation = fmax(violation, review(d));
             p->result.converged &= violation <= p->goal.violation;
             if (p->result.converged) return;
-            course.passes += 1;
+            d->course.passes += 1;
             review_at = violation <= p->goal.violation ? violation / 4 /* only the gap is left */
                                                        : fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
         }
         atomic_store(&run->gap, violation / p->goal.violation);
-        if (svm_off_course(&course, &p->goal, violation)) break;
+        if (svm_off_course(&d->course, &p->goal, violation)) break;
     }
     review(d);
     p->result.converged = false;
@@ -157,11 +174,13 @@ static void solve_some(void *context, svm_job *job)
         svm_descent *p = b->problems + chunk;
         descent d = {.problem = p,
                      .kernels = SVM_PICK(svm_design, p->design.matrix.precision),
-                     .features = p->design};
+                     .features = p->design,
+                     .course = SVM_COURSE_START};
         d.features.n_offsets = 0;
         int32_t size = p->design.size;
         if (!SVM_CARVE(b->run, &arena, SVM_ARRAY(d.epoch.coordinates, size),
-                       SVM_ARRAY(d.epoch.order, size), SVM_ARRAY(d.residual, size)))
+                       SVM_ARRAY(d.epoch.order, size), SVM_ARRAY(d.epoch.hot, size),
+                       SVM_ARRAY(d.spare, size), SVM_ARRAY(d.residual, size)))
             break;
         set_up(&d);
         descend(&d, b->run);

@@ -111,7 +111,11 @@ typedef struct {
     double *shares, *coef, *norms, *gains, *values;
     /* The rows still visited, and for each the classes that are not set aside. */
     int32_t *order, count, *classes, *n_open;
-    double shrink_beyond;
+    int32_t *hot;
+    double shrink_beyond, hot_above;
+    svm_run *run;
+    svm_course course;
+    uint64_t counter;
 } descent;
 
 static void open_all(descent *d)
@@ -153,36 +157,44 @@ static double visit(descent *d, int32_t i)
     return highest - lowest_held;
 }
 
-static void descend(descent *d, const svm_goal *goal, svm_run *run, svm_descent_result *result)
+/* Returns the largest violation met, and leaves the hot rows in `hot` if that is given. */
+static double run_epoch(descent *d, int32_t *order, int32_t *count, int32_t *hot, int32_t *n_hot)
 {
-    svm_course course = SVM_COURSE_START;
+    double largest = 0, all = (double)d->loss->size * d->loss->n_classes;
+    int32_t kept = 0;
+    svm_shuffle(order, *count, &d->counter);
+    for (int32_t j = 0; j < *count; j++) {
+        if (j % POLL_ROWS == POLL_ROWS - 1 && svm_run_stopped(d->run)) break;
+        int32_t i = order[kept] = order[j];
+        d->course.passes += d->n_open[i] / all;
+        double violation = visit(d, i);
+        largest = fmax(largest, violation);
+        kept += d->n_open[i] > 1;
+        if (hot && violation > d->hot_above) hot[(*n_hot)++] = i;
+    }
+    *count = kept;
+    return largest;
+}
+
+static void descend(descent *d, const svm_goal *goal, svm_descent_result *result)
+{
     double review_at = 0;
-    double all = (double)d->loss->size * d->loss->n_classes;
-    uint64_t counter = 0;
-    for (bool whole = true; result->epochs < goal->max_epochs; result->epochs++) {
+    for (bool whole = true; result->epochs < goal->max_epochs && !svm_run_stopped(d->run);) {
         if (whole) open_all(d);
-        svm_shuffle(d->order, d->count, &counter);
-        double violation = 0;
-        int32_t kept = 0;
-        for (int32_t j = 0; j < d->count; j++) {
-            if (j % POLL_ROWS == 0 && svm_run_stopped(run)) return;
-            int32_t i = d->order[kept] = d->order[j];
-            course.passes += d->n_open[i] / all;
-            violation = fmax(violation, visit(d, i));
-            kept += d->n_open[i] > 1;
-        }
-        d->count = kept;
+        int32_t n_hot = 0;
+        double violation = run_epoch(d, d->order, &d->count, d->hot, &n_hot);
+        for (int32_t left = svm_hot_epochs(n_hot, d->count); left > 0; left--)
+            if (run_epoch(d, d->hot, &n_hot, NULL, NULL) <= SVM_HOT_FALL * violation) break;
+        result->epochs++;
         d->shrink_beyond = SVM_SHRINK_SHARE * violation;
+        d->hot_above = SVM_HOT_SHARE * violation;
         if (whole) {
             result->converged = violation <= goal->violation;
             review_at = fmax(SVM_REVIEW_FALL * violation, goal->violation);
         }
         whole = violation <= review_at;
-        atomic_store(&run->gap, violation / goal->violation);
-        if (result->converged || svm_off_course(&course, goal, violation)) {
-            result->epochs++;
-            return;
-        }
+        atomic_store(&d->run->gap, violation / goal->violation);
+        if (result->converged || svm_off_course(&d->course, goal, violation)) return;
     }
 }
 
@@ -199,14 +211,16 @@ svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *los
                  .label = label,
                  .shares = shares,
                  .coef = coef,
-                 .shrink_beyond = INFINITY};
+                 .shrink_beyond = INFINITY,
+                 .run = &run,
+                 .course = SVM_COURSE_START};
     int32_t size = loss->size, n_classes = loss->n_classes;
     *result = (svm_descent_result){0};
     if (SVM_CARVE(&run, &arena, SVM_ARRAY(d.norms, size), SVM_ARRAY(d.gains, n_classes),
                   SVM_ARRAY(d.values, n_classes), SVM_ARRAY(d.order, size), SVM_ARRAY(d.n_open, size),
-                  SVM_ARRAY(d.classes, (int64_t)size * n_classes))) {
+                  SVM_ARRAY(d.hot, size), SVM_ARRAY(d.classes, (int64_t)size * n_classes))) {
         d.kernels->product(design, NULL, 0, size, d.norms);
-        descend(&d, goal, &run, result);
+        descend(&d, goal, result);
     }
     svm_arena_free(&arena);
     return svm_run_end(&run);

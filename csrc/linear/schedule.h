@@ -12,6 +12,17 @@ static const double SVM_SHRINK_SHARE = 0.3;
 /* Those set aside are looked at again once the violation has fallen by this factor. */
 static const double SVM_REVIEW_FALL = 0.01;
 
+/* Late in a solve a few rows, such as near duplicates, often hold all the violation. Rows above
+ * this share of it are hot, and get epochs of their own if they are this rare. */
+static const double SVM_HOT_SHARE = 0.1, SVM_HOT_RARITY = 0.2;
+/* Those epochs end when the violation has fallen by this factor, or at the cost of a whole one. */
+static const double SVM_HOT_FALL = 0.03;
+
+static inline int32_t svm_hot_epochs(int32_t n_hot, int32_t count)
+{
+    return n_hot > 1 && n_hot < SVM_HOT_RARITY * count ? count / n_hot : 0;
+}
+
 /* Fisher-Yates, driven by a counter so that a fit is reproducible. */
 static inline void svm_shuffle(int32_t *order, int32_t count, uint64_t *counter)
 {

@@ -205,7 +205,7 @@ static void run_epoch(const svm_matrix *shared, svm_epoch *state)
     const svm_matrix matrix = *shared;
     svm_epoch epoch = *state;
     int32_t kept = 0;
-    epoch.violation = 0;
+    epoch.violation = 0, epoch.n_hot = 0;
     for (int32_t j = 0; j < epoch.count; j++) {
         if (j + 2 * ROWS_AHEAD < epoch.count) {
             __builtin_prefetch(epoch.coordinates + epoch.order[j + 2 * ROWS_AHEAD]);
@@ -219,7 +219,8 @@ static void run_epoch(const svm_matrix *shared, svm_epoch *state)
         double up = beta < c->high ? pull - (beta >= 0 ? epoch.epsilon : -epoch.epsilon) : -INFINITY;
         double down = beta > c->low ? (beta > 0 ? epoch.epsilon : -epoch.epsilon) - pull : -INFINITY;
         double violation = greater(up, down);
-        epoch.order[kept] = epoch.order[j];
+        epoch.hot[epoch.n_hot] = epoch.order[kept] = epoch.order[j];
+        epoch.n_hot += violation > epoch.hot_above;
         kept += violation >= -epoch.shrink_beyond;
         if (violation <= 0) continue;
         epoch.violation = greater(violation, epoch.violation);

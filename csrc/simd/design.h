@@ -16,11 +16,11 @@ typedef struct {
 } svm_coordinate;
 
 /* An epoch visits the variables order[0..count), and drops from that list each one that rests
- * further than `shrink_beyond` from moving. */
+ * further than `shrink_beyond` from moving. Those with a violation above `hot_above` go to `hot`. */
 typedef struct {
     svm_coordinate *coordinates;
-    int32_t *order, count;
-    double epsilon, shrink_beyond;
+    int32_t *order, count, *hot, n_hot;
+    double epsilon, shrink_beyond, hot_above;
     double *coef;
     double offset[2], offset_gain; /* a step of b adds offset_gain times as much to its offset */
     double violation;              /* out: the largest met */
