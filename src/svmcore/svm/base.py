@@ -1,9 +1,9 @@
-"""What the five kernel SVMs share: fitting through the dual problem, and decision values."""
+"""How the five kernel SVMs are fitted: check the data, state dual problems, solve, store."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,24 +12,23 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _num_samples, check_is_fitted
 
-from svmcore._base import Estimator, atomic_fit
+from svmcore._base import atomic_fit
 from svmcore._progress import Report, progress_bar
-from svmcore._typing import Array, Input, Matrix
-from svmcore._validation import canonical, check_X
+from svmcore._typing import Array, Input
 from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
 from svmcore.kernels.pairwise import dense
 from svmcore.kernels.sources import call_kernel, take_rows
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.handover import solve
 from svmcore.solvers.smo import Settings
-from svmcore.svm.decision import Expansion, linear_weights
+from svmcore.svm.fitted import FittedSVM, is_array
 
 # Up to this many rows, one call of a kernel function for the whole matrix is the cheapest.
 _WHOLE_MATRIX_ROWS = 1024
 # A hard margin is a bound this large, over K(x, x). Near it float64 can no longer resolve a margin.
 _HARD_MARGIN_BOUND = 1e11
+_SAMPLE_ROWS = 256  # Enough for a typical K(x, x).
 _SCALE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 
 POSITIVE_C = [Interval(Real, 0.0, None, closed="right")]
@@ -60,15 +59,11 @@ class Machines(NamedTuple):
     sigmoid: Array  # Platt's A and B, or no columns
 
 
-def _is_array(X: Input) -> bool:
-    return hasattr(X, "shape")
-
-
 def _renumbered(report: Report, solved: int) -> Report:
     return lambda finished, gap: report(solved + finished, gap)
 
 
-class KernelSVM(Estimator):
+class KernelSVM(FittedSVM):
     """A subclass checks the targets, states its dual problems and stores their coefficients."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -83,7 +78,6 @@ class KernelSVM(Estimator):
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "warm_start": ["boolean"],
     }
-    _sums_to_zero: ClassVar[bool] = True  # Whether each problem's coefficients do.
     _cure: ClassVar[str] = "lower C"  # What makes this estimator's problem better conditioned.
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -131,14 +125,6 @@ class KernelSVM(Estimator):
         self.intercept_ = machines.intercept
         self.n_iter_: Any = int(machines.steps[0])
 
-    @property
-    def _n_problems(self) -> int:
-        return 1
-
-    def _coefficients(self) -> Matrix:
-        """Return the coefficients with a row for each support vector and a column a problem."""
-        return dense(self.dual_coef_).T
-
     # ---- Fitting ----
 
     @atomic_fit
@@ -176,15 +162,10 @@ class KernelSVM(Estimator):
         self._store(operator, data, machines)
         return self
 
-    def _check_X(self, X: Input, *, reset: bool = False) -> Input:
-        kernel = self.kernel if reset else self._kernel
-        if callable(kernel):
-            return X.tocsr() if sparse.issparse(X) else X
-        if kernel == "precomputed" and sparse.issparse(X):
-            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
-        return check_X(self, X, reset=reset)
-
     def _check_training_data(self, X: Input, y: Input, sample_weight: Input) -> Training:
+        if callable(self.kernel):  # Its data may have no features; forget an earlier fit's.
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         X = self._check_X(X, reset=True)
         data = self._check_targets(X, y, sample_weight)
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
@@ -207,15 +188,20 @@ class KernelSVM(Estimator):
             kernel, X = Kernel("precomputed"), call_kernel(self.kernel, X, X)
         operator = KernelOperator(kernel, X, diagonal=True, centred=self._sums_to_zero)
         self._C = float(getattr(self, "C", 1.0))
-        if np.inf == self._C:
-            rows = np.flatnonzero(data.weights)[:_WHOLE_MATRIX_ROWS]
-            typical = np.abs(operator.block(rows, rows).diagonal()).mean() * data.weights.max()
+        if self._is_hard:
+            rows = np.flatnonzero(data.weights)
+            rows = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+            typical = np.abs(operator.block(rows, rows).diagonal()).mean()
             self._C = _HARD_MARGIN_BOUND / (float(typical) or 1.0)
         return operator
 
     @property
-    def _fitted_kernel(self) -> Kernel:
-        return Kernel(self._kernel, self._gamma, self._degree, self._coef0)
+    def _is_hard(self) -> bool:
+        return getattr(self, "C", 1.0) == np.inf
+
+    def _bounds(self, weights: Array) -> Array:
+        """Return C times the weights. A hard margin holds for every row, however light."""
+        return self._C * (weights > 0 if self._is_hard else weights)
 
     def _settings(self, report: Report | None = None) -> Settings:
         return Settings(self.cache_size, bool(self.shrinking), self.max_iter, report)
@@ -228,6 +214,8 @@ class KernelSVM(Estimator):
             found = problems.total(np.abs(beta))
             wanted = np.abs(problems.sums).sum(axis=1)
             return Start.at(problems, beta * problems.spread(wanted / np.where(found, found, 1)))
+        if self._is_hard:
+            return Start.at(problems, beta)
         # Coefficients at their bounds mostly stay there, so they follow C.
         scaled = beta * (self._C / previous._C)
         bounded = problems.total(np.abs(scaled) > 0.999 * np.maximum(problems.high, -problems.low))
@@ -260,10 +248,8 @@ class KernelSVM(Estimator):
         at = np.flatnonzero(solutions.beta)
         problem = np.searchsorted(problems.offsets, at, side="right") - 1
         beta, margins = solutions.beta[at], self._margins(problems, solutions)
-        if getattr(self, "C", 1.0) == np.inf and self.max_iter < 0:
-            bounded = (beta >= problems.high[at]) & (beta > 0) | (beta <= problems.low[at]) & (
-                beta < 0
-            )
+        if self._is_hard and self.max_iter < 0:
+            bounded = (beta == problems.high[at]) | (beta == problems.low[at])
             if bounded.any() or solutions.outcome.any():
                 raise ValueError(
                     "C=inf asks for a hard margin, but this kernel cannot fit every row without "
@@ -285,13 +271,13 @@ class KernelSVM(Estimator):
         """Set every fitted attribute, and warn of a problem that is not solved to tol."""
         X = data.X
         self._store_coefficients(data, machines)
-        self.shape_fit_ = X.shape if _is_array(X) else (len(data.weights),)
+        self.shape_fit_ = X.shape if is_array(X) else (len(data.weights),)
         self.kkt_gap_ = float(machines.gap.max())
         self.fit_status_ = int(machines.outcome.any())
-        self.support_vectors_: Matrix = np.empty((0, 0))
+        self.support_vectors_ = np.empty((0, 0))
         self._kernel_rows = None
         if callable(self._kernel):
-            self._kernel_rows = take_rows(X, self.support_) if _is_array(X) else X
+            self._kernel_rows = take_rows(X, self.support_) if is_array(X) else X
         elif self._kernel != "precomputed":
             self.support_vectors_ = X[self.support_].astype(np.float64, copy=False)
         if sparse.issparse(self.support_vectors_):
@@ -318,80 +304,3 @@ class KernelSVM(Estimator):
             f"because {cause}. {_SCALE} Or {self._cure}, lower a polynomial kernel's gamma or "
             "degree, or raise tol."
         )
-
-    # ---- Predicting ----
-
-    def _check_integrity(self) -> None:
-        """Refuse fitted attributes that do not belong together."""
-        support, n_vectors = np.asarray(self.support_), len(self.support_)
-        vectors: Matrix = self.support_vectors_
-        n_groups = len(getattr(self, "classes_", [0]))
-        if not (
-            np.shape(self.n_support_) == (n_groups,)
-            and np.min(self.n_support_) >= 0
-            and np.sum(self.n_support_) == n_vectors
-            and np.shape(self.dual_coef_) == (max(n_groups - 1, 1), n_vectors)
-            and np.shape(self.intercept_) == (self._n_problems,)
-            and (n_vectors == 0 or 0 <= support.min() <= support.max() < self.shape_fit_[0])
-            and (
-                not self._fitted_kernel.is_builtin
-                or np.shape(vectors) == (n_vectors, self.n_features_in_)
-            )
-        ):
-            raise ValueError(
-                f"The internal representation of {type(self).__name__} was altered: its fitted "
-                "attributes do not agree in size. Fit it again or load an intact copy."
-            )
-        for attribute in filter(sparse.issparse, (vectors, self.dual_coef_)):
-            canonical(attribute)
-
-    def _build_expansion(self) -> tuple[Expansion, bytes]:
-        self._check_integrity()
-        kernel, coefficients = self._fitted_kernel, self._coefficients()
-        vectors: Input = self.support_
-        if kernel.is_builtin:
-            vectors = self.support_vectors_
-        elif callable(kernel.name):
-            vectors = self._kernel_rows
-            if not _is_array(vectors):  # Such data goes to the kernel whole, as the user gave it.
-                shape, columns = (
-                    (_num_samples(vectors), len(self.support_)),
-                    range(len(self.support_)),
-                )
-                placed = sparse.csr_array((np.ones(shape[1]), (self.support_, columns)), shape)
-                coefficients = placed @ coefficients
-        weights = self._linear_weights() if kernel.name == "linear" else None
-        expansion = Expansion(kernel, vectors, coefficients, self.intercept_, self.tol, weights)
-        return expansion, np.asarray(self.n_support_).tobytes()
-
-    def _decide(self, X: Input, finish: Callable[[Array], Array]) -> Array:
-        """Return ``finish`` of the decision values, which have a column for each problem."""
-        if "support_" not in self.__dict__:
-            check_is_fitted(self, "support_")
-        X = self._check_X(X)
-        vectors = self.support_vectors_
-        if sparse.issparse(X) and not (sparse.issparse(vectors) or callable(self._kernel)):
-            raise ValueError(
-                f"cannot use sparse input in {type(self).__name__!r} trained on dense data. "
-                "Pass X.toarray(), or fit on sparse data."
-            )
-        sources = self.support_, vectors, self.dual_coef_, self.intercept_, self.n_support_
-        expansion, counts = self._derived(self._build_expansion, *sources)
-        if counts != np.asarray(self.n_support_).tobytes():
-            self._check_integrity()
-        return expansion.evaluate(X, finish)
-
-    def _linear_weights(self) -> Matrix:
-        return linear_weights(self.support_vectors_, self._coefficients(), self._sums_to_zero)
-
-    @property
-    def coef_(self) -> Matrix:
-        """The weights of the features, for a linear kernel; read-only."""
-        if self.kernel != "linear" or getattr(self, "_kernel", None) != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel, after fit")
-        weights = self._linear_weights()
-        if sparse.issparse(self.support_vectors_):
-            weights = type(self.support_vectors_)(weights)
-            weights.sort_indices()
-        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
-        return weights

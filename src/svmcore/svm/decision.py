@@ -55,6 +55,8 @@ class Expansion:
             self._prepared = prepare_weights(coefficients)
         elif weights is not None and n_outputs * weights.shape[1] <= _BATCH_VALUES:
             self._weights = np.ascontiguousarray(dense(self._weights))
+        elif sparse.issparse(weights):
+            self._weights = sparse.csr_array(self._weights)
 
     @cached_property
     def _float32_is_accurate(self) -> bool:

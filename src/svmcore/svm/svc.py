@@ -71,7 +71,7 @@ class SVC(OneVsOneSVM):
         self._keep_parameters(locals())
 
     def _pair_problems(self, pairs: PairRows, weights: Array) -> DualProblems:
-        bound = self._C * weights * pairs.sign
+        bound = self._bounds(weights) * pairs.sign
         low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
         return DualProblems.of(
             pairs.rows, pairs.sign, low, high, tol=self.tol, offsets=pairs.offsets

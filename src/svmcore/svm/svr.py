@@ -43,7 +43,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         unit = target / size if size else target
         unit = unit - np.average(unit, weights=weights)
         spread = size * np.sqrt(np.average(unit * unit, weights=weights))
-        return rows, target, self._C * weights, self.tol * min(1.0, spread or 1.0)
+        return rows, target, self._bounds(weights), self.tol * min(1.0, spread or 1.0)
 
     def _store_coefficients(self, data: Training, machines: Machines) -> None:
         intercept = machines.intercept + _centre(data)
