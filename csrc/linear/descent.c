@@ -98,7 +98,8 @@ static double run_epoch(descent *d)
     double violation = epoch->violation;
     for (int g = 0; g < n_offsets; g++) {
         d->sums[g] += (epoch->offset[g] - before[g]) / epoch->offset_gain;
-        violation = fmax(violation, epoch->offset_gain * fabs(imbalance(d, g)));
+        double cure = d->problem->free_offsets ? d->mean_norm : epoch->offset_gain;
+        violation = fmax(violation, cure * fabs(imbalance(d, g)));
     }
     return violation;
 }

@@ -28,14 +28,12 @@ from svmcore._validation import check_X
 from svmcore.linear.intercept import check_intercept, loss_of
 from svmcore.solvers.design import Design
 from svmcore.solvers.l1 import solve_all_l1
-from svmcore.solvers.linear import SPARE_BYTES, newton_passes, solve_linear
+from svmcore.solvers.linear import batch_size, newton_passes, solve_linear
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 #: A problem with no more entries than this is solved to `EXACT_VIOLATION`, which costs nothing.
 TINY_ENTRIES, EXACT_VIOLATION = 2000, 1e-10
-#: What a problem in a batch holds for each row, with its solver's arrays.
-BYTES_PER_ROW = 160
 #: C‖x‖² beyond this would overflow in the solvers' sums of squares.
 LARGEST_SCALE = 1e100
 #: float32 input is converted for prediction in blocks of this many entries, never all at once.
@@ -152,8 +150,7 @@ class LinearSVM(Estimator):
             self._goal(design, self._spread(leading)),
             solve_all_l1 if l1 else solve_linear,
         )
-        spare = SPARE_BYTES + 8 * design.size * design.row_entries
-        step = max(int(spare / (BYTES_PER_ROW * design.size + 8 * design.width)), 1)
+        step = batch_size(design, design.size)
         implied = l1 or (leading.softness and not newton_passes(design, smooth=True))
 
         def solve_batch(first: int, report: Report | None) -> list[LinearSolution]:

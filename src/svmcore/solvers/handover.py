@@ -1,23 +1,196 @@
-"""Solve dual problems by whichever method suits them, in bounded time."""
+"""Solve dual problems by whichever method suits them, in bounded time.
+
+SMO usually needs a few steps a variable, but millions where K is nearly singular at the scale of
+the bounds: few or unscaled features, a large C, a small nu. The linear solvers do not mind that,
+but need K = FFᵀ with few columns or few nonzeros. So SMO gets as much time as they would take, and
+the problems that it has not finished by then are handed over. F is X for the linear kernel, the
+monomials for a small polynomial one, and otherwise a pivoted Cholesky factor. SMO has the last
+word, and gives the certificate.
+
+Times are estimates from shapes, in nanoseconds; only their ratios matter.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+import math
+from dataclasses import replace
 
+import numpy as np
+from scipy import sparse
+
+from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
-from svmcore.solvers.dual import DualProblems, Solutions, Start
+from svmcore.kernels.sources import densify_small
+from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
+from svmcore.solvers.feature_space import FeatureSpace, monomial_count
+from svmcore.solvers.linear import KINKED_STEPS, SPARE_BYTES
+from svmcore.solvers.low_rank import pivoted_cholesky
+from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
 
-# Hard but solvable problems take up to a few hundred steps a variable; more means a crawl.
-_STEPS_PER_VARIABLE = 2000
-_LEAST_STEPS = 20_000_000
+# SMO's steps for each variable: on an easy problem, on a hard one, and before it is given up.
+_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 250, 2000
+# However few the variables, SMO may take this many steps: some seconds.
+_LEAST_LIMIT = 20_000_000
+# After the linear solvers only rounding errors are left, which SMO removes soon or never.
+_POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
+# Each attempt at a factor allows SMO this many times the steps before, and a rank to match.
+_GROWTH = 4
+# A factor is of use if leaving out its remainder moves an output by about this many tolerances.
+_USEFUL_ERROR = 1000
+# Solves with one factor, each correcting the last for what the factor leaves out.
+_CORRECTIONS = 3
+# Coordinate descent beats SMO from the start on data with at most this share of nonzeros.
+_SPARSE_SHARE = 0.02
+# The most monomials, and the rows for each at which they beat the kernel from the start.
+_MOST_MONOMIALS, _ROWS_PER_MONOMIAL = 1000, 200
+
+# A Newton step: Python, each entry of F, and each multiplication of BLAS.
+_NEWTON_CALLS, _NEWTON_ENTRY, _MULTIPLICATION = 25_000, 0.15, 0.025
+# An SMO step: its own loop, and its share of a round for each entry of a row and of all rows.
+_SMO_LOOP, _SMO_ROW_ENTRY, _SMO_ENTRY = 100, 2.5, 2e-4
+
+
+def _newton_time(sizes: Array, width: float, row_entries: float) -> Array:
+    order = np.minimum(np.minimum(sizes, width), LARGEST_ORDER).astype(float)
+    step = _NEWTON_CALLS + _NEWTON_ENTRY * sizes * row_entries + _MULTIPLICATION * order**3 / 6
+    return KINKED_STEPS * step + _MULTIPLICATION * sizes * order * row_entries
+
+
+def _explicit_patience(operator: KernelOperator, sizes: Array) -> Array | None:
+    """Return SMO's steps before a handover to the kernel's own features; None if it has none."""
+    if operator.kernel.name == "linear":
+        X = densify_small(operator.data)
+        width = X.shape[1]
+        entries = X.nnz / X.shape[0] if sparse.issparse(X) else width
+        if entries <= _SPARSE_SHARE * width:
+            return np.zeros(len(sizes))
+        step = _SMO_LOOP + entries * (_SMO_ROW_ENTRY + _SMO_ENTRY * sizes)
+        patience = _newton_time(sizes, width, entries) / step
+        return np.where(patience > _EASY_STEPS * sizes, patience, 0)
+    if operator.kernel.name == "poly":
+        width = monomial_count(operator.kernel, operator.data.shape[1])
+        if width <= _MOST_MONOMIALS and 8 * width * operator.shape[0] <= SPARE_BYTES:
+            patience = _newton_time(sizes, width, width) / _SMO_LOOP
+            return np.where(sizes < _ROWS_PER_MONOMIAL * width, patience, 0)
+    return None
+
+
+def _objectives(problems: DualProblems, at: Start) -> Array:
+    kinks = problems.epsilon * problems.total(np.abs(at.beta))
+    return problems.total(at.beta * (at.outputs / 2 - problems.target)) + kinks
+
+
+class _Batch:
+    """The problems, their solutions so far, and the limit on each one's steps."""
+
+    solutions: Solutions
+
+    def __init__(self, operator: KernelOperator, problems: DualProblems, settings: Settings) -> None:
+        self.operator, self.problems, self.settings = operator, problems, settings
+        self.limit = np.maximum(_MOST_STEPS * problems.sizes, _LEAST_LIMIT)
+        if settings.max_iter >= 0:
+            self.limit[:] = min(settings.max_iter, 2**62)
+
+    def begin(self, start: Start, steps: Array) -> None:
+        steps = np.minimum(steps, self.limit)
+        self.solutions = smo(self.operator, self.problems, start, steps, self.settings)
+
+    def unfinished(self) -> Array:
+        found = self.solutions
+        return np.flatnonzero((found.outcome == Outcome.STEP_LIMIT) & (found.steps < self.limit))
+
+    def run(self, chosen: Array, start: Start, steps: Array) -> Solutions:
+        steps = np.clip(self.limit[chosen] - self.solutions.steps[chosen], 0, steps)
+        return smo(self.operator, self.problems.take(chosen), start, steps, self.settings)
+
+    def resume(self, chosen: Array, steps: Array) -> None:
+        start = self.solutions.take(self.problems, chosen)
+        self.solutions.update(self.problems, chosen, self.run(chosen, start, steps))
+
+    def give_up(self, chosen: Array) -> None:
+        """Put down to rounding whatever keeps these problems from their tolerance."""
+        self.solutions.outcome[np.intersect1d(chosen, self.unfinished())] = Outcome.STALLED
+
+    def polishing_steps(self, chosen: Array) -> Array:
+        return np.maximum(_POLISHING_STEPS * self.problems.sizes[chosen], _LEAST_POLISHING)
+
+
+def _solve_explicitly(batch: _Batch, start: Start, patience: Array) -> None:
+    problems, report = batch.problems, batch.settings.report
+    everything = np.arange(len(problems))
+    # A limit of fewer steps than variables asks for an early stop, which only SMO can make.
+    if not patience.any() and (batch.limit >= problems.sizes).all():
+        start, steps = FeatureSpace.of(batch.operator).solve(problems, start.beta, report)
+        batch.begin(start, batch.polishing_steps(everything))
+        batch.solutions.steps[:] = np.minimum(batch.solutions.steps + steps, batch.limit)
+        batch.give_up(everything)
+        return
+    batch.begin(start, np.maximum(patience, _EASY_STEPS * problems.sizes).astype(np.int64))
+    if len(chosen := batch.unfinished()):
+        beta = batch.solutions.take(problems, chosen).beta
+        start, _ = FeatureSpace.of(batch.operator).solve(problems.take(chosen), beta, report)
+        polished = batch.run(chosen, start, batch.polishing_steps(chosen))
+        batch.solutions.update(problems, chosen, polished)
+        batch.give_up(chosen)
+
+
+def _affordable_rank(size: int, steps: int) -> int:
+    """Return the largest rank at which Newton's method takes no longer than these SMO steps."""
+    rank = min(size, LARGEST_ORDER, int(SPARE_BYTES / (8 * size)))
+    while rank > 1 and _newton_time(np.array(size), rank, rank) > _SMO_LOOP * steps:
+        rank = int(0.9 * rank)
+    return rank
+
+
+def _try_factor(batch: _Batch, k: int) -> None:
+    """Hand problem k over if its kernel matrix has a factor of affordable rank."""
+    chosen = np.array([k])
+    problem, before = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
+    points, index = np.unique(problem.index, return_inverse=True)
+    rank = _affordable_rank(len(points), int(batch.solutions.steps[k]))
+    factor, remainder = pivoted_cholesky(batch.operator, rank, 0.0, points)
+    if not (factor.size and math.isfinite(remainder)):
+        return
+    space = FeatureSpace(factor)
+    error = remainder * space.radius**2 * np.abs(before.beta).max()
+    if error > _USEFUL_ERROR * problem.tol[0]:
+        return
+    # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
+    local, beta, missed = replace(problem, index=index.astype(np.int32)), before.beta, 0.0
+    for _ in range(_CORRECTIONS):
+        corrected = replace(local, target=problem.target - missed)
+        found = space.solve(corrected, beta, batch.settings.report)[0]
+        beta, support = found.beta, found.beta != 0
+        outputs = batch.operator.apply(beta[support], problem.index, problem.index[support])
+        missed, assumed = outputs - found.outputs, missed
+        if np.ptp(missed - assumed) <= problem.tol[0] / 4:
+            break
+    after = batch.run(chosen, Start(beta, outputs, np.zeros(1)), batch.polishing_steps(chosen))
+    if after.outcome[0] == Outcome.OPTIMAL or _objectives(problem, after) < _objectives(problem, before):
+        batch.solutions.update(batch.problems, chosen, after)
+    if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
+        batch.give_up(chosen)
+
+
+def _solve_by_kernel(batch: _Batch, start: Start) -> None:
+    least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
+    batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
+    while len(chosen := batch.unfinished()):
+        for k in chosen:
+            _try_factor(batch, int(k))
+        if len(chosen := batch.unfinished()):
+            batch.resume(chosen, (_GROWTH - 1) * batch.solutions.steps[chosen])
 
 
 def solve(
     operator: KernelOperator, problems: DualProblems, start: Start, settings: Settings
 ) -> Solutions:
     """Solve each problem to its tolerance, or say in its outcome why not."""
-    max_steps = np.maximum(_STEPS_PER_VARIABLE * problems.sizes, _LEAST_STEPS)
-    if settings.max_iter >= 0:
-        max_steps[:] = min(settings.max_iter, 2**62)
-    return smo(operator, problems, start, max_steps, settings)
+    batch = _Batch(operator, problems, settings)
+    patience = _explicit_patience(operator, problems.sizes)
+    if patience is None:
+        _solve_by_kernel(batch, start)
+    else:
+        _solve_explicitly(batch, start, patience)
+    return batch.solutions

@@ -39,6 +39,14 @@ LEAST_SHARED_ENTRIES = 200_000
 THREADED_WIDTH = 400
 #: Problems that run side by side may fill this much, and the size of X, with Newton systems.
 SPARE_BYTES, MATRIX_COPIES = 200e6, 3
+#: What a problem in a batch holds for each row, with its solver's arrays.
+BYTES_PER_ROW = 160
+
+
+def batch_size(design: Design, rows: int) -> int:
+    """Return how many problems, each over so many of the design's rows, to hold at once."""
+    spare = SPARE_BYTES / 2 + 8 * design.size * design.row_entries
+    return max(int(spare / (BYTES_PER_ROW * rows + 8 * design.width)), 1)
 
 
 def newton_passes(design: Design, smooth: bool) -> float:

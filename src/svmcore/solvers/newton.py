@@ -209,11 +209,12 @@ def solve_newton(
     goal: Goal,
     start: LinearSolution | None = None,
     watch: Watch = unwatched,
+    smoothing: float | None = None,
 ) -> LinearSolution:
     """Solve the problem, from `start` if given. `watch` is called at each step."""
     iterate, nearness = _Iterate(problem, start), 1.0
     if start is not None and iterate.spread:
         nearness = problem.loss().measure(iterate.residual, start.beta)[2] / iterate.spread
     spread = 0.0 if problem.softness else iterate.spread
-    smoothing = first_smoothing(problem.design, problem.weight, spread, nearness)
+    smoothing = smoothing or first_smoothing(problem.design, problem.weight, spread, nearness)
     return run_stages(iterate, smoothing, goal, watch)
