@@ -44,7 +44,8 @@ def _has_far_feature(design: Design) -> bool:
     )
     # A constant feature is only one more intercept; rounding hides whether its variance is zero.
     return bool(len(far)) and any(
-        np.ptp(block[:, far], axis=0).any() for block in sample.blocks(np.arange(sample.size), share)
+        np.ptp(block[:, far], axis=0).any()
+        for block in sample.blocks(np.arange(sample.size), share)
     )
 
 

@@ -87,7 +87,9 @@ class FeatureSpace:
         sums = tuple(problems.sums[k, : 1 + (split < len(at))])
         design = self.design.select(problems.index[at], len(sums), self.radius, split)
         target, low, high = problems.target[at], problems.low[at], problems.high[at]
-        return at, LinearProblem(design, target, high - low, low, high, problems.epsilon[k], 0, sums)
+        return at, LinearProblem(
+            design, target, high - low, low, high, problems.epsilon[k], 0, sums
+        )
 
     def solve(
         self, problems: DualProblems, beta: Array, report: Report | None = None
@@ -101,7 +103,9 @@ class FeatureSpace:
             starts = [_resume(problem, beta[at]) for at, problem in zip(places, batch, strict=True)]
             tol = float(problems.tol[first : first + step].min())
             solver = _solve_to_margin if problems.relative_tol else _solve_sparsely
-            for k, at, solution in zip(numbers, places, solver(batch, tol, starts, report), strict=True):
+            for k, at, solution in zip(
+                numbers, places, solver(batch, tol, starts, report), strict=True
+            ):
                 found[at], steps[k] = solution.beta, solution.steps
                 own = slice(*problems.offsets[k : k + 2])
                 outputs[own] = self.outputs(problems.index[own], found[own])

@@ -86,7 +86,9 @@ class _Batch:
 
     solutions: Solutions
 
-    def __init__(self, operator: KernelOperator, problems: DualProblems, settings: Settings) -> None:
+    def __init__(
+        self, operator: KernelOperator, problems: DualProblems, settings: Settings
+    ) -> None:
         self.operator, self.problems, self.settings = operator, problems, settings
         self.limit = np.maximum(_MOST_STEPS * problems.sizes, _LEAST_LIMIT)
         if settings.max_iter >= 0:
@@ -157,7 +159,8 @@ def _try_factor(batch: _Batch, k: int) -> None:
     if error > _USEFUL_ERROR * problem.tol[0]:
         return
     # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
-    local, beta, missed = replace(problem, index=index.astype(np.int32)), before.beta, 0.0
+    local, beta = replace(problem, index=index.astype(np.int32)), before.beta
+    missed = np.zeros(len(beta))
     for _ in range(_CORRECTIONS):
         corrected = replace(local, target=problem.target - missed)
         found = space.solve(corrected, beta, batch.settings.report)[0]
@@ -167,7 +170,9 @@ def _try_factor(batch: _Batch, k: int) -> None:
         if np.ptp(missed - assumed) <= problem.tol[0] / 4:
             break
     after = batch.run(chosen, Start(beta, outputs, np.zeros(1)), batch.polishing_steps(chosen))
-    if after.outcome[0] == Outcome.OPTIMAL or _objectives(problem, after) < _objectives(problem, before):
+    if after.outcome[0] == Outcome.OPTIMAL or _objectives(problem, after) < _objectives(
+        problem, before
+    ):
         batch.solutions.update(batch.problems, chosen, after)
     if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
         batch.give_up(chosen)
