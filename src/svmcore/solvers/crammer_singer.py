@@ -22,7 +22,7 @@ from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, THREADED_WIDTH
 from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
-from svmcore.solvers.newton import STAGE_PRECISION, Measures, first_smoothing, run_stages
+from svmcore.solvers.newton import Measures, first_smoothing, run_stages
 from svmcore.solvers.newton_system import (
     DIAGONAL_SHARE,
     LARGEST_ORDER,
@@ -148,7 +148,7 @@ class _Iterate:
         system = NewtonSystem(root, np.ones(root.width))
         return system.solve(np.ones(root.size), 1.0, -gradient.ravel()).reshape(gradient.shape)
 
-    def step(self) -> bool:
+    def step(self, precision: float) -> bool:
         forecast, self.forecast = self.forecast, None
         held, gradient = forecast or (self.shares > 0, self.gradient)
         direction = self._direction(held, gradient)
@@ -169,7 +169,7 @@ class _Iterate:
             return settled and abs(length - 1) < 1e-3
         moved = self.shares - self.centre
         proximal = smoothing * _flat_inner(moved, moved * self.weight)
-        return settled or -descent <= STAGE_PRECISION * proximal
+        return settled or -descent <= precision * proximal
 
     def measure(self, afresh: bool) -> Measures:
         if afresh:

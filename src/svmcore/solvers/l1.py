@@ -22,7 +22,7 @@ from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.linear import descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
-from svmcore.solvers.newton import EPSILON, IDLE_STAGES, ROUNDING, solve_newton
+from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
 from svmcore.solvers.newton_system import Gram
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
@@ -91,7 +91,7 @@ def solve_l1(
     """Solve the problem with the penalty ‖w‖₁. The goal's violation applies to the gradient."""
     design, loss, subproblems = problem.design, problem.loss(), _Steps(problem)
     coef = np.zeros(design.width) if start is None else start.coef * (subproblems.diagonal > 0)
-    steps, idle, best, lowest, distance = 0, 0, math.inf, math.inf, math.inf
+    steps, distance, headway = 0, math.inf, Headway()
     while True:
         rows = core.LossRows(loss, problem.target - design.product(coef))
         pull = design.sum_rows(rows.beta)
@@ -101,11 +101,10 @@ def solve_l1(
         penalty = np.abs(coef).sum()
         objective, gap = penalty + losses, row_gap + penalty - scale * inner(pull, coef)
         closed = gap <= (goal.relative_gap + ROUNDING) * objective
-        idle = 0 if violation < best / 2 or objective < (1 - ROUNDING) * lowest else idle + 1
-        best, lowest = min(best, violation), min(lowest, objective)
+        headway.note(violation, objective)
         reached = violation <= 0 or (closed and violation <= goal.violation)
-        if reached or idle == IDLE_STAGES or steps == goal.max_steps:
-            converged = reached or (closed and idle == IDLE_STAGES)
+        if reached or headway.stalled or steps == goal.max_steps:
+            converged = reached or (closed and headway.stalled)
             return LinearSolution(coef, rows.beta, objective, gap, steps, bool(converged))
         watch(distance := violation / goal.violation)
         steps += 1

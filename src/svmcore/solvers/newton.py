@@ -32,17 +32,19 @@ from svmcore.solvers.linear_problem import (
 from svmcore.solvers.newton_system import NewtonSystem
 
 #: In the first stage a typical row's curvature is at most this many times the penalty's.
-FIRST_STIFFNESS = 100.0
+FIRST_STIFFNESS = 300.0
 #: However good a start looks, the first smoothing is at least this share of that from zero.
 NEAREST = 0.03
 #: The smoothing falls by the first factor after a stage, or by the second if that was easy.
 FALL, FAST_FALL, EASY_STEPS = 0.2, 0.03, 2
-#: A stage ends when its Newton decrement is below this share of its proximal term.
-STAGE_PRECISION = 0.01
+#: A stage ends when its Newton decrement is below this share of its proximal term. The second
+#: share holds once the smoothing is low enough.
+STAGE_PRECISION, FINAL_PRECISION = 0.03, 1e-10
 #: The curvature given to a free offset, which may have none, beside a penalty of 1.
 OFFSET_DAMPING = 1e-4
-#: Rounding error has the last word after this many stages that gain nothing.
-IDLE_STAGES = 3
+#: Rounding error has the last word after this many rounds that neither halve the distance to
+#: the goal nor lower the objective by this share.
+IDLE_ROUNDS, LEAST_GAIN = 3, 1e-11
 #: A duality gap below this share of the objective is lost in the rounding of its sums.
 ROUNDING = 1e-13
 EPSILON = float(np.finfo(np.float64).eps)
@@ -70,11 +72,28 @@ class Iterate(Protocol):
     @property
     def beta(self) -> Array: ...
     def begin_stage(self, smoothing: float) -> None: ...
-    def step(self) -> bool:
-        """Take a Newton step, and say whether the stage is solved well enough."""
+    def step(self, precision: float) -> bool:
+        """Take a Newton step, and say whether the stage is solved to this `precision`."""
 
     def measure(self, afresh: bool) -> Measures:
         """Measure the point; `afresh` discards the errors that updating has gathered."""
+
+
+class Headway:
+    """Tells when rounding error keeps a solver from getting any nearer."""
+
+    def __init__(self) -> None:
+        self._idle, self._distance, self._objective = 0, math.inf, math.inf
+
+    def note(self, distance: float, objective: float) -> None:
+        lower = objective + LEAST_GAIN * abs(objective) < self._objective
+        self._idle = 0 if lower or distance < self._distance / 2 else self._idle + 1
+        self._distance = min(self._distance, distance)
+        self._objective = min(self._objective, objective)
+
+    @property
+    def stalled(self) -> bool:
+        return self._idle >= IDLE_ROUNDS
 
 
 def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> LinearSolution:
@@ -89,12 +108,12 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
             max(iterate.radius * found.mismatch / goal.violation, gap * found.mismatch**2 / 2),
         )
 
-    steps, idle, best, distance = 0, 0, math.inf, math.inf
-    while steps < goal.max_steps and idle < IDLE_STAGES:
+    steps, precision, distance, headway = 0, STAGE_PRECISION, math.inf, Headway()
+    while steps < goal.max_steps and not headway.stalled:
         smoothing *= smoothing > iterate.softness
         iterate.begin_stage(smoothing)
         before, steps = steps, steps + 1
-        while not iterate.step() and steps < goal.max_steps:
+        while not iterate.step(precision) and steps < goal.max_steps:
             steps += 1
             watch(distance)
         rows, rest = shortfalls(found := iterate.measure(afresh=False))
@@ -106,8 +125,8 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
         if rows > 1 and smoothing > EPSILON * min(iterate.spread, goal.violation):
             smoothing *= FAST_FALL if steps - before <= EASY_STEPS else FALL
         else:
-            idle = 0 if distance < best / 2 else idle + 1
-            best = min(best, distance)
+            precision = FINAL_PRECISION
+            headway.note(distance, found.objective)
     else:
         found = iterate.measure(afresh=True)
     gap = found.row_gap + found.mismatch**2 / 2
@@ -167,7 +186,7 @@ class _Iterate:
         else:
             self.gradient = self.gradient - self.design.sum_rows(self.beta - self.centre)
 
-    def step(self) -> bool:
+    def step(self, precision: float) -> bool:
         rows, softness = self.rows, self.softness + self.smoothing
         assert rows is not None
         forecast, self.forecast = self.forecast, None
@@ -189,7 +208,7 @@ class _Iterate:
             return -descent <= EPSILON * inner(self.coef, self.coef)
         moved = self.beta - self.centre
         proximal = self.smoothing * inner(moved, moved / self.problem.weight)
-        return -descent <= STAGE_PRECISION * proximal
+        return -descent <= precision * proximal
 
     def measure(self, afresh: bool) -> Measures:
         problem = self.problem
