@@ -12,17 +12,16 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
 {
     if (points->kind == SVM_TABLE) return 2;
     if (points->kind == SVM_FUNCTION) return 50;
-    /* A narrow sparse panel stays in the L1 cache; a wide one does not. */
-    double per_feature = points->kind == SVM_DENSE           ? 1 / 32.0
-                         : points->matrix.n_features <= 512 ? 1 / 20.0
-                                                            : 1 / 10.0;
+    double per_feature = points->kind == SVM_DENSE ? 1 / 32.0 : svm_is_wide(points) ? 1 / 14.0 : 1 / 20.0;
     double cycles = points->depth * per_feature + (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
     return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
 }
 
-bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel)
+int32_t svm_least_columns(const svm_points *points) { return svm_is_wide(points) ? 256 : 0; }
+
+bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel, int32_t n_rows)
 {
-    return svm_entry_cycles(points, kernel, SVM_FLOAT32) >= TUNE("CACHE_CYCLES", 1.9);
+    return n_rows <= TUNE("SMALL", 2048) || svm_entry_cycles(points, kernel, SVM_FLOAT32) >= TUNE("CACHE_CYCLES", 1.9);
 }
 
 double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row)

@@ -8,10 +8,13 @@
  * and are the same on every CPU. */
 double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision);
 
+/* The fewest columns that repay the cost of setting up the rows for them. */
+int32_t svm_least_columns(const svm_points *points);
+
 #define SVM_CACHED_ENTRY_CYCLES 0.25
 
 /* Whether a kernel value costs enough to repay writing it to memory and reading it back. */
-bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel);
+bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel, int32_t n_rows);
 
 /* m(x), such that m(x) m(z) bounds |K(x, z)| and sets the scale of its rounding error. */
 double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row);

@@ -6,40 +6,87 @@
 #include "runtime/pool.h"
 
 /* Cycles to fetch and place one feature, and one point. */
-static const double FEATURE_CYCLES = 2, POINT_CYCLES = 10;
-enum { FEATURES_PER_CHUNK = 1 << 13 };
+static const double FEATURE_CYCLES = 2, POINT_CYCLES = 30;
+enum { FEATURES_PER_CHUNK = 1 << 12 };
+
+/* Lines of a panel that fit in the L1 cache beside a tile; entries that make a part worth having. */
+enum { FEATURES_PER_PART = 112, ENTRIES_PER_PART = 12 };
 
 typedef struct {
     svm_pack *pack;
     svm_role role;
+    bool as_csr;
     int32_t points_per_chunk;
 } packing;
 
-static void pack_sparse_point(svm_pack *pack, int32_t i)
+double svm_row_bytes(const svm_points *points, svm_precision precision)
 {
-    svm_vector x = svm_point(pack->points, pack->index[i], NULL);
-    int64_t at = pack->start[i];
-    memcpy(pack->features + at, x.features, x.count * sizeof *x.features);
-    for (int64_t e = 0; e < x.count; e++) svm_write(pack->values, pack->precision, at + e, x.values[e]);
-    if (x.count % 2 == 0) return;
-    pack->features[at + x.count] = x.features[x.count - 1];
-    svm_write(pack->values, pack->precision, at + x.count, 0);
+    double values = svm_is_wide(points) ? 2 * points->depth : points->matrix.n_features;
+    return (values + 8) * (double)svm_size_of(precision);
 }
 
-static void pack_panel(svm_pack *pack, svm_role role, int32_t first, int32_t lanes)
+static int32_t count_parts(const svm_points *points)
 {
+    if (points->kind != SVM_SPARSE || svm_is_wide(points)) return 1;
+    int64_t wanted = svm_chunks(points->matrix.n_features, FEATURES_PER_PART);
+    return (int32_t)svm_max(1, svm_min(wanted, (int64_t)points->depth / ENTRIES_PER_PART));
+}
+
+/* Room for a point with each of its parts padded to an even length. */
+static int64_t csr_room(const svm_points *points, int32_t row, int32_t n_parts)
+{
+    return points->matrix.row_start[row + 1] - points->matrix.row_start[row] + n_parts;
+}
+
+static void pack_csr_point(svm_pack *pack, int32_t i)
+{
+    svm_vector x = svm_point(pack->points, pack->index[i], NULL);
+    int64_t *start = pack->start + (int64_t)i * (pack->n_parts + 1), at = start[0], e = 0;
+    int64_t per_part = svm_chunks(pack->points->matrix.n_features, pack->n_parts);
+    svm_precision precision = pack->precision;
+    int32_t *features = pack->features;
+    void *values = pack->values;
+    for (int32_t part = 0, n_parts = pack->n_parts; part < n_parts; part++) {
+        for (; e < x.count && x.features[e] < (part + 1) * per_part; e++, at++) {
+            features[at] = x.features[e];
+            svm_write(values, precision, at, x.values[e]);
+        }
+        if ((at - start[part]) % 2) {
+            features[at] = features[at - 1];
+            svm_write(values, precision, at++, 0);
+        }
+        start[part + 1] = at;
+    }
+}
+
+static void spread_panel(const svm_pack *pack, const int32_t *index, int32_t lanes, void *lines)
+{
+    svm_precision precision = pack->precision;
+    int64_t width = svm_panel_lanes(precision);
+    memset(lines, 0, (size_t)pack->points->matrix.n_features * SVM_PANEL_BYTES);
+    for (int32_t lane = 0; lane < lanes; lane++) {
+        svm_vector x = svm_point(pack->points, index[lane], NULL);
+        for (int64_t e = 0; e < x.count; e++)
+            svm_write(lines, precision, x.features[e] * width + lane, x.values[e]);
+    }
+}
+
+static void pack_panel(const packing *task, int32_t first, int32_t lanes)
+{
+    svm_pack *pack = task->pack;
     const svm_points *points = pack->points;
     const int32_t *index = pack->index + first;
     for (int32_t i = 0; i < svm_panel_lanes(pack->precision); i++)
         svm_write(pack->terms, pack->precision, first + i, i < lanes ? points->term[index[i]] : 0);
-    if (points->kind == SVM_SPARSE) {
-        for (int32_t i = 0; i < lanes; i++) pack_sparse_point(pack, first + i);
+    if (task->as_csr) {
+        for (int32_t i = 0; i < lanes; i++) pack_csr_point(pack, first + i);
         return;
     }
     const svm_tile_kernels *kernels = SVM_PICK(svm_tile, pack->precision);
     char *to = pack->values + svm_size_of(pack->precision) * first * points->matrix.n_features;
-    (role == SVM_AS_ROWS ? kernels->pack_panel : kernels->pack_rows)(&points->matrix, points->centre,
-                                                                     index, lanes, to);
+    if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
+    else if (task->role == SVM_AS_ROWS) kernels->pack_panel(&points->matrix, points->centre, index, lanes, to);
+    else kernels->pack_rows(&points->matrix, points->centre, index, lanes, to);
 }
 
 static void pack_chunks(void *context, svm_job *job)
@@ -49,39 +96,37 @@ static void pack_chunks(void *context, svm_job *job)
     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
         int64_t end = svm_min((chunk + 1) * task->points_per_chunk, task->pack->count);
         for (int64_t first = chunk * task->points_per_chunk; first < end; first += lanes)
-            pack_panel(task->pack, task->role, (int32_t)first, (int32_t)svm_min(lanes, end - first));
+            pack_panel(task, (int32_t)first, (int32_t)svm_min(lanes, end - first));
     }
-}
-
-static int64_t even_length(const svm_points *points, int32_t row)
-{
-    return (points->matrix.row_start[row + 1] - points->matrix.row_start[row] + 1) & ~(int64_t)1;
 }
 
 bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const int32_t *index,
                    int32_t count, svm_precision precision, svm_role role)
 {
-    bool sparse = points->kind == SVM_SPARSE;
+    bool as_csr = points->kind == SVM_SPARSE && (role == SVM_AS_COLUMNS || svm_is_wide(points));
     size_t size = svm_size_of(precision);
-    int64_t n_values = points->kind == SVM_DENSE ? svm_padded(count) * points->matrix.n_features : 0;
-    for (int32_t i = 0; sparse && i < count; i++) n_values += even_length(points, index[i]);
+    int64_t n_values = as_csr ? 0 : svm_padded(count) * points->matrix.n_features;
+    int32_t n_parts = count_parts(points);
+    for (int32_t i = 0; as_csr && i < count; i++) n_values += csr_room(points, index[i], n_parts);
     pack->points = points;
     pack->precision = precision;
     pack->count = count;
+    pack->n_parts = n_parts;
     if (!SVM_CARVE(run, &pack->arena, SVM_ARRAY(pack->index, count),
                    SVM_BYTES(pack->terms, svm_padded(count) * size),
                    SVM_BYTES(pack->values, n_values * size),
-                   SVM_ARRAY(pack->features, sparse ? n_values : 0),
-                   SVM_ARRAY(pack->start, sparse ? count + 1L : 1)))
+                   SVM_ARRAY(pack->features, as_csr ? n_values : 0),
+                   SVM_ARRAY(pack->start, as_csr ? count * (n_parts + 1L) : 0)))
         return false;
     if (count > 0) memcpy(pack->index, index, count * sizeof *index);
     if (!svm_has_features(points)) return true;
-    pack->start[0] = 0;
-    for (int32_t i = 0; sparse && i < count; i++)
-        pack->start[i + 1] = pack->start[i] + even_length(points, index[i]);
-    packing task = {pack, role, (int32_t)svm_padded(1 + FEATURES_PER_CHUNK / (points->depth + 8))};
+    for (int64_t i = 0, at = 0; as_csr && i < count; i++) {
+        pack->start[i * (n_parts + 1)] = at;
+        at += csr_room(points, index[i], n_parts);
+    }
+    packing task = {pack, role, as_csr, (int32_t)svm_padded(1 + FEATURES_PER_CHUNK / (points->depth + 8))};
     return svm_parallel(run, svm_chunks(count, task.points_per_chunk),
-                        FEATURE_CYCLES * (double)n_values + POINT_CYCLES * count, pack_chunks, &task);
+                        count * (FEATURE_CYCLES * points->depth + POINT_CYCLES), pack_chunks, &task);
 }
 
 svm_status svm_pack_columns(const svm_points *points, const int32_t *index, int32_t count,

@@ -1,6 +1,7 @@
 /* Packs: chosen points, centred and laid out in one precision for the micro-kernels.
  *
- * Dense rows lie in panels and dense columns row-major. Sparse points are CSR in either role.
+ * Rows lie in panels, except wide sparse ones, which stay CSR. Dense columns are row-major. Sparse
+ * columns are CSR, each cut into parts whose features' lines fit in the L1 cache together.
  * Tables and functions need only the index.
  */
 #ifndef SVM_PACK_H
@@ -18,13 +19,17 @@ struct svm_pack {
     int32_t *index;
     char *values, *terms;
     int32_t *features;
-    int64_t *start;
+    int64_t *start; /* of each part of each point */
+    int32_t n_parts;
     svm_arena arena;
 };
 
 /* Fill a zeroed or used pack; release it by freeing its arena. */
 bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const int32_t *index,
                    int32_t count, svm_precision precision, svm_role role);
+
+/* What one point takes in a pack of rows. */
+double svm_row_bytes(const svm_points *points, svm_precision precision);
 
 static inline int32_t svm_panel_lanes(svm_precision precision)
 {

@@ -31,6 +31,14 @@ static inline bool svm_has_features(const svm_points *points)
     return points->kind == SVM_DENSE || points->kind == SVM_SPARSE;
 }
 
+/* Narrow sparse rows go into panels like dense ones; wide ones as sparse_panel.h describes. */
+enum { SVM_NARROW_FEATURES = 1024 };
+
+static inline bool svm_is_wide(const svm_points *points)
+{
+    return points->kind == SVM_SPARSE && points->matrix.n_features > SVM_NARROW_FEATURES;
+}
+
 /* x - centre for one point, as `count` values; `features` is NULL if they are all of them. */
 typedef struct {
     const double *values;

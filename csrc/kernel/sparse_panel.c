@@ -19,22 +19,19 @@ bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack
     panel->n_lines = 0;
 
     int32_t lanes = (int32_t)svm_min(width, rows->count - first), n_lines = 1;
-    const int64_t *start = rows->start + first;
-    const int32_t *features = rows->features;
-    int64_t most = 2 + svm_min(start[lanes] - start[0], n_features);
+    const int64_t *start = rows->start + 2 * (int64_t)first;
+    int64_t most = 2 + svm_min(start[2 * lanes - 1] - start[0], n_features);
     if (!SVM_CARVE(run, &panel->arena, SVM_ARRAY(panel->feature_of, most),
                    SVM_BYTES(panel->lines, most * SVM_PANEL_BYTES)))
         return false;
     int32_t *restrict feature_of = panel->feature_of;
-    if (n_features <= start[lanes] - start[0]) { /* cheaper than finding the features in use */
-        for (; n_lines <= n_features; n_lines++)
-            feature_of[n_lines] = n_lines - 1, line_of[n_lines - 1] = n_lines;
-    } else {
-        for (int64_t e = start[0]; e < start[lanes]; e++) {
-            int32_t line = line_of[features[e]];
+    const int32_t *features = rows->features;
+    for (int32_t lane = 0; lane < lanes; lane++) {
+        for (int64_t e = start[2 * lane], end = start[2 * lane + 1]; e < end; e++) {
+            int32_t line = line_of[features[e]], is_new = !line;
             feature_of[n_lines] = features[e];
-            line_of[features[e]] = line ? line : n_lines;
-            n_lines += !line;
+            line_of[features[e]] = line + is_new * n_lines;
+            n_lines += is_new;
         }
     }
     panel->n_lines = n_lines;
@@ -44,7 +41,7 @@ bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack
     const void *values = rows->values;
     void *lines = panel->lines;
     for (int32_t lane = 0; lane < lanes; lane++)
-        for (int64_t e = start[lane + 1] - 1, begin = start[lane]; e >= begin; e--)
+        for (int64_t e = start[2 * lane + 1] - 1, begin = start[2 * lane]; e >= begin; e--)
             svm_write(lines, precision, (int64_t)line_of[features[e]] * width + lane,
                       svm_read(values, precision, e));
     return true;

@@ -1,4 +1,4 @@
-/* A panel of sparse rows, spread out so that a sparse column can index it.
+/* A panel of wide sparse rows, spread out so that a sparse column can index it.
  *
  * Only the features that the panel's rows use get a line. All others map to line 0, which is
  * zero, so a panel of text with 100,000 features is as small as its rows are.

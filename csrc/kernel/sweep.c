@@ -1,5 +1,6 @@
 #include "kernel/sweep.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@ static const double CHUNK_CYCLES = 2e4;
 /* Within a chunk, look for Ctrl-C about this often. */
 static const double CHECK_CYCLES = 2e7;
 /* A slab of packed rows stays in the last-level cache and still feeds many threads. */
-enum { SLAB_BYTES = 4 << 20, LEAST_SLAB_ROWS = 2048 };
+enum { SLAB_BYTES = 2 << 20, LEAST_SLAB_ROWS = 1024 };
 /* Kernel values asked of a function in one call. */
 enum { FUNCTION_ENTRIES = 1 << 20 };
 
@@ -24,6 +25,7 @@ typedef struct {
     int64_t first_row;
     int32_t begin, end; /* the columns to sweep */
     int32_t rows_per_chunk, tiles_per_check;
+    double far;
     const double *evaluated; /* a function's values for those columns */
 } sweep;
 
@@ -47,31 +49,45 @@ static void gather_tile(const sweep *task, int32_t first, const svm_tile *tile, 
     }
 }
 
+/* Redo one sparse column from differences, as a dense one. */
+static void measure_far_column(const svm_pack *columns, int32_t column, const svm_panel *panel,
+                               const svm_tile *tile, char *line)
+{
+    double values[SVM_NARROW_FEATURES];
+    svm_vector z = svm_point(columns->points, columns->index[column], NULL);
+    memset(values, 0, panel->depth * sizeof *values);
+    for (int64_t e = 0; e < z.count; e++) svm_write(values, tile->precision, z.features[e], z.values[e]);
+    svm_columns dense = {.values = values, .terms = columns->terms + svm_size_of(tile->precision) * column, .count = 1};
+    tile->kernels->dense_metric(panel, &dense, INFINITY, line);
+}
+
 static void measure_tile(const sweep *task, int32_t first, const svm_sparse_panel *sparse,
                          const svm_tile *tile, char *values)
 {
     const svm_pack *rows = task->rows, *columns = task->columns;
     size_t size = svm_size_of(tile->precision);
-    int32_t depth = rows->points->matrix.n_features;
-    svm_panel panel = {.terms = rows->terms + size * first, .depth = depth, .lanes = tile->lanes};
-    svm_columns these = {.terms = columns->terms + size * tile->first_column, .count = tile->count};
-    double far = svm_far_term(task->kernel);
+    int32_t depth = rows->points->matrix.n_features, column = tile->first_column;
+    bool wide = svm_is_wide(rows->points);
+    svm_panel panel = {wide ? sparse->lines : rows->values + size * first * depth,
+                       rows->terms + size * first, depth, tile->lanes};
+    svm_columns these = {.terms = columns->terms + size * column, .count = tile->count};
     if (rows->points->kind == SVM_DENSE) {
-        panel.lines = rows->values + size * first * depth;
-        these.values = columns->values + size * tile->first_column * depth;
-        tile->kernels->dense_metric(&panel, &these, far, values);
+        these.values = columns->values + size * column * depth;
+        tile->kernels->dense_metric(&panel, &these, task->far, values);
         return;
     }
-    panel.lines = sparse->lines;
     these.values = columns->values;
     these.features = columns->features;
-    these.start = columns->start + tile->first_column;
+    these.n_parts = columns->n_parts;
+    these.start = columns->start + column * (columns->n_parts + 1L);
     tile->kernels->sparse_metric(&panel, sparse->line_of, &these, values);
-    if (-columns->points->largest_norm / 2 >= far) return;
-    for (int32_t c = 0; c < tile->count; c++)
-        if (svm_read(these.terms, tile->precision, c) < far)
-            svm_sparse_distances(rows, first, tile->lanes, columns, tile->first_column + c,
-                                 task->kernel->gamma, values + c * SVM_PANEL_BYTES);
+    if (-columns->points->largest_norm / 2 >= task->far) return;
+    for (int32_t c = 0; c < tile->count; c++) {
+        char *line = values + c * SVM_PANEL_BYTES;
+        if (svm_read(these.terms, tile->precision, c) >= task->far) continue;
+        if (wide) svm_sparse_distances(rows, first, tile->lanes, columns, column + c, task->kernel->gamma, line);
+        else measure_far_column(columns, column + c, &panel, tile, line);
+    }
 }
 
 static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *sparse, void *scratch)
@@ -85,7 +101,7 @@ static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *spar
                      .lanes = (int32_t)svm_min(svm_panel_lanes(rows->precision), rows->count - first),
                      .n_columns = task->columns->count,
                      .scratch = scratch};
-    if (rows->points->kind == SVM_SPARSE && !svm_sparse_panel_load(task->run, sparse, rows, first))
+    if (svm_is_wide(rows->points) && !svm_sparse_panel_load(task->run, sparse, rows, first))
         return;
     int32_t until_check = task->tiles_per_check;
     for (int32_t column = task->begin; column < task->end; column += tile.count) {
@@ -161,7 +177,8 @@ bool svm_sweep(svm_run *run, const svm_kernel *kernel, const svm_pack *rows, int
                   .columns = columns,
                   .reduction = reduction,
                   .first_row = first_row,
-                  .end = columns->count};
+                  .end = columns->count,
+                  .far = svm_far_term(kernel)};
     return rows->points->kind == SVM_FUNCTION ? sweep_function(&task) : run_sweep(&task);
 }
 
@@ -169,7 +186,7 @@ bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
                      const svm_reduction *reduction)
 {
     svm_precision precision = piece->columns->precision;
-    double row_bytes = (piece->points->depth + 8) * (double)svm_size_of(precision);
+    double row_bytes = svm_row_bytes(piece->points, precision);
     int64_t per_slab = svm_padded(svm_max(LEAST_SLAB_ROWS, (int64_t)(SLAB_BYTES / row_bytes)));
     for (int64_t first = 0; first < piece->n_rows; first += per_slab) {
         int32_t count = (int32_t)svm_min(per_slab, piece->n_rows - first);

@@ -9,7 +9,7 @@ enum {
     STRIP = REGISTERS / 8,
     GROUP = 6,
     /* Features packed at a time, so that the lines being written stay in the L1 cache. */
-    PACKED_FEATURES = 16,
+    PACKED_FEATURES = 64,
 };
 
 /* ---- Packing ---- */
@@ -24,6 +24,18 @@ INLINE const void *row_of(const svm_matrix *matrix, bool single, int64_t row)
     return (const char *)matrix->values + row * matrix->n_features * (single ? 4 : 8);
 }
 
+typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real))));
+
+INLINE void centre_quad(const void *row, bool single, const double *centre, int64_t k, quad *out)
+{
+    typedef float floats __attribute__((vector_size(16), aligned(4), may_alias));
+    typedef double doubles __attribute__((vector_size(32), aligned(8), may_alias));
+    doubles x = single ? __builtin_convertvector(*(const floats *)((const float *)row + k), doubles)
+                       : *(const doubles *)((const double *)row + k);
+    *out = __builtin_convertvector(x - *(const doubles *)(centre + k), quad);
+}
+
+/* Four rows by four features at a time, transposed in registers. */
 INLINE void pack_panel_from(const svm_matrix *matrix, bool single, const double *centre,
                             const int32_t *rows, int32_t lanes, real *restrict lines)
 {
@@ -31,14 +43,21 @@ INLINE void pack_panel_from(const svm_matrix *matrix, bool single, const double 
     int32_t padded = (lanes + LANES - 1) / LANES * LANES;
     for (int64_t begin = 0; begin < depth; begin += PACKED_FEATURES) {
         int64_t end = begin + PACKED_FEATURES < depth ? begin + PACKED_FEATURES : depth;
-        for (int32_t lane = 0; lane < lanes; lane++) {
-            const void *row = row_of(matrix, single, rows[lane]);
-            __builtin_prefetch((const char *)row + (end + PACKED_FEATURES) * (single ? 4 : 8));
-            for (int64_t k = begin; k < end; k++)
-                lines[k * PANEL + lane] = centred(row, single, centre, k);
+        for (int32_t lane = 0; lane < padded; lane += 4) {
+            const void *row[4];
+            UNROLL for (int r = 0; r < 4; r++)
+                row[r] = row_of(matrix, single, rows[lane + r < lanes ? lane + r : 0]);
+            int64_t k = begin;
+            for (; k + 4 <= end; k += 4) {
+                quad x[4];
+                UNROLL for (int r = 0; r < 4; r++) centre_quad(row[r], single, centre, k, &x[r]);
+                UNROLL for (int f = 0; f < 4; f++)
+                    *(quad *)(lines + (k + f) * PANEL + lane) = (quad){x[0][f], x[1][f], x[2][f], x[3][f]};
+            }
+            for (; k < end; k++)
+                UNROLL for (int r = 0; r < 4; r++)
+                    lines[k * PANEL + lane + r] = centred(row[r], single, centre, k);
         }
-        for (int32_t lane = lanes; lane < padded; lane++)
-            for (int64_t k = begin; k < end; k++) lines[k * PANEL + lane] = 0;
     }
 }
 
@@ -136,34 +155,40 @@ INLINE void sparse_strip(int strip, const svm_panel *panel, const int32_t *line_
 {
     const real *lines = (const real *)panel->lines + lane, *values = columns->values;
     const real *row_terms = (const real *)panel->terms + lane, *column_terms = columns->terms;
-    const int32_t *features = columns->features;
-    const int64_t *start = columns->start;
-    for (int32_t c = 0, count = columns->count; c < count; c++) {
-        vec even[4], odd[4];
-        UNROLL for (int v = 0; v < strip; v++) {
-            even[v] = load(row_terms + v * LANES) + column_terms[c];
-            odd[v] = splat(0);
-        }
-        for (int64_t e = start[c], end = start[c + 1]; e < end; e += 2) {
-            const real *first = lines + (int64_t)line_of[features[e]] * PANEL;
-            const real *second = lines + (int64_t)line_of[features[e + 1]] * PANEL;
+    const int32_t *features = columns->features, count = columns->count, n_parts = columns->n_parts;
+    for (int32_t part = 0; part < n_parts; part++) {
+        const int64_t *start = columns->start + part;
+        for (int32_t c = 0; c < count; c++, start += n_parts + 1) {
+            real *sums = tile + c * PANEL + lane;
+            vec even[4], odd[4];
             UNROLL for (int v = 0; v < strip; v++) {
-                even[v] = multiply_add(load(first + v * LANES), splat(values[e]), even[v]);
-                odd[v] = multiply_add(load(second + v * LANES), splat(values[e + 1]), odd[v]);
+                even[v] = part ? load(sums + v * LANES) : load(row_terms + v * LANES) + column_terms[c];
+                odd[v] = splat(0);
             }
+            for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
+                const real *first = lines + (int64_t)(line_of ? line_of[features[e]] : features[e]) * PANEL;
+                const real *second = lines + (int64_t)(line_of ? line_of[features[e + 1]] : features[e + 1]) * PANEL;
+                UNROLL for (int v = 0; v < strip; v++) {
+                    even[v] = multiply_add(load(first + v * LANES), splat(values[e]), even[v]);
+                    odd[v] = multiply_add(load(second + v * LANES), splat(values[e + 1]), odd[v]);
+                }
+            }
+            UNROLL for (int v = 0; v < strip; v++) store(sums + v * LANES, even[v] + odd[v]);
         }
-        UNROLL for (int v = 0; v < strip; v++)
-            store(tile + c * PANEL + lane + v * LANES, even[v] + odd[v]);
     }
 }
 
 static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, void *tile)
 {
-    if (panel->lanes <= LANES) sparse_strip(1, panel, line_of, columns, 0, tile);
-    else
-        for (int32_t lane = 0; lane < panel->lanes; lane += 4 * LANES)
-            sparse_strip(4, panel, line_of, columns, lane, tile);
+    if (panel->lanes <= LANES) {
+        sparse_strip(1, panel, line_of, columns, 0, tile);
+        return;
+    }
+    for (int32_t lane = 0; lane < panel->lanes; lane += 4 * LANES) {
+        if (line_of) sparse_strip(4, panel, line_of, columns, lane, tile);
+        else sparse_strip(4, panel, NULL, columns, lane, tile);
+    }
 }
 
 /* ---- Transforms ---- */

@@ -19,16 +19,17 @@ typedef struct {
     int32_t depth, lanes;
 } svm_panel;
 
-/* Row-major points, or CSR points whose rows are padded with zeros to an even length. */
+/* Row-major points, or sparse ones: then point c has the entries from start[c * (n_parts + 1)], in
+ * parts of even length. */
 typedef struct {
     const void *values, *terms;
     const int32_t *features;
     const int64_t *start;
-    int32_t count;
+    int32_t count, n_parts;
 } svm_columns;
 
 typedef struct {
-    /* Copy dense rows, less the centre, into a panel (unused lanes get zeros) or row-major. */
+    /* Copy dense rows, less the centre, into a panel (spare lanes repeat a row) or row-major. */
     void (*pack_panel)(const svm_matrix *matrix, const double *centre, const int32_t *rows,
                        int32_t lanes, void *lines);
     void (*pack_rows)(const svm_matrix *matrix, const double *centre, const int32_t *rows,
@@ -37,7 +38,7 @@ typedef struct {
     /* tile = x.z + term(x) + term(z). A column whose term is below `far` would lose digits to
      * cancellation, so it gets -|x - z|^2 / 2 from differences. */
     void (*dense_metric)(const svm_panel *panel, const svm_columns *columns, double far, void *tile);
-    /* The same sum, where feature k of the panel is in line line_of[k]. */
+    /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     void (*sparse_metric)(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, void *tile);
 

@@ -57,9 +57,12 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
         for (int32_t k = 0; k < n_problems; k++) by_size[k] = (svm_ranked){problems[k].size, k};
         qsort(by_size, n_problems, sizeof *by_size, largest_first);
         /* A lane should be able to cache the largest problem's whole matrix. */
-        double entries = by_size[0].key * (double)svm_padded((int64_t)by_size[0].key) + 1;
+        int32_t first = 0;
+        while (first < n_problems - 1 && !svm_worth_caching(points, kernel, (int32_t)by_size[first].key)) first++;
+        if (TUNE("ACACHE", 0)) first = 0;
+        double entries = by_size[first].key * (double)svm_padded((int64_t)by_size[first].key) + 1;
         double n_lanes = n_problems, bytes = (double)settings->cache_bytes;
-        if (svm_worth_caching(points, kernel))
+        if (svm_worth_caching(points, kernel, (int32_t)by_size[n_problems - 1].key))
             n_lanes = run.serial ? 1 : fmax(1, fmin(n_lanes, floor(bytes / (entries * sizeof(float)))));
         batch task = {
             .prototype = {.run = &run,

@@ -17,7 +17,7 @@ bool svm_cache_pays(const svm_solver *s, int32_t count)
 {
     if (isfinite(svm_linear_cycles(s->points, &s->kernel)) && count > MOST_CACHED_LINEAR_ROWS)
         return false;
-    return svm_worth_caching(s->points, &s->kernel) &&
+    return (svm_worth_caching(s->points, &s->kernel, s->problem.size) || (s->stage == 0 && count < TUNE("ACACHE", 0))) &&
            svm_cache_capacity(&s->cache, count, s->precision) >=
                svm_min(count, svm_largest_working_set());
 }
@@ -28,25 +28,31 @@ const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t co
     return s->point_index;
 }
 
-static bool pack_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_rows,
-                         svm_precision precision)
+/* Reduce K(variables, scratch columns). Only the active variables have a lasting pack. */
+static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
+                  svm_precision precision, svm_reduction reduction)
 {
-    s->entries += (int64_t)count * n_rows;
-    s->cycles += (double)count * n_rows * entry_cycles(s, precision);
-    return svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, variables, count),
-                         count, precision, SVM_AS_COLUMNS);
+    if (n_columns == 0) return true;
+    s->entries += (int64_t)count * n_columns;
+    s->cycles += (double)count * n_columns * entry_cycles(s, precision);
+    if (!svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, s->columns, n_columns),
+                       n_columns, precision, SVM_AS_COLUMNS))
+        return false;
+    if (variables == s->active.variables.items && s->active.packed)
+        return svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction);
+    svm_piece piece = {s->kernel, s->points, svm_points_of(s, variables, count), count,
+                       &s->column_pack};
+    return svm_sweep_piece(s->run, &piece, &s->row_pack, &reduction);
 }
 
-bool svm_fill_columns(svm_solver *s, const svm_pack *rows, const int32_t *variables, int32_t count)
+bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns)
 {
-    svm_reduction storing = svm_storing(s->working.columns);
-    return pack_columns(s, variables, count, rows->count, rows->precision) &&
-           svm_sweep(s->run, &s->kernel, rows, 0, &s->column_pack, &storing);
+    return sweep(s, variables, count, n_columns, s->precision, svm_storing(s->working.columns));
 }
 
-/* out += K(variables, columns) weights. `rows` is the variables' pack, if they have one. */
-static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, const svm_pack *rows,
-                        int32_t n_columns, svm_precision precision, double *out)
+/* out += K(variables, scratch columns) weights */
+static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
+                        svm_precision precision, double *out)
 {
     double through_w = svm_linear_cycles(s->points, &s->kernel) * ((double)count + n_columns);
     if (through_w < (double)count * n_columns * entry_cycles(s, precision)) {
@@ -55,13 +61,8 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
         return svm_add_linear(s->run, s->points, svm_points_of(s, variables, count), count,
                               s->columns, s->weights, n_columns, out);
     }
-    if (!pack_columns(s, s->columns, n_columns, count, precision)) return false;
     svm_product product = {{.n_outputs = 1, .values = s->weights}, out};
-    svm_reduction adding = svm_adding(&product);
-    if (rows) return svm_sweep(s->run, &s->kernel, rows, 0, &s->column_pack, &adding);
-    svm_piece piece = {s->kernel, s->points, svm_points_of(s, variables, count), count,
-                       &s->column_pack};
-    return svm_sweep_piece(s->run, &piece, &s->row_pack, &adding);
+    return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
 }
 
 bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
@@ -70,7 +71,7 @@ bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_
     if (count == 0 || n_columns == 0) return true;
     double began = svm_seconds();
     memset(s->sums, 0, count * sizeof *s->sums);
-    if (!add_product(s, variables, count, NULL, n_columns, precision, s->sums)) return false;
+    if (!add_product(s, variables, count, n_columns, precision, s->sums)) return false;
     for (int32_t k = 0; k < count; k++) s->residual[variables[k]] -= s->sums[k];
     s->seconds_in_apply += svm_seconds() - began;
     return true;
@@ -89,30 +90,41 @@ bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_p
     return svm_subtract(s, variables, count, n_columns, precision);
 }
 
-static bool update_from_cache(svm_solver *s)
+bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count)
 {
     svm_working_set *working = &s->working;
-    int32_t n_absent = svm_cache_claim(&s->cache, working->moved, working->n_moved, working->absent);
+    const svm_set *active = &s->active.variables;
+    int32_t n_absent = svm_cache_claim(&s->cache, positions, count, working->absent);
     for (int32_t j = 0; j < n_absent; j++) {
         working->columns[j] = svm_cache_find(&s->cache, working->absent[j]);
-        s->columns[j] = s->active.variables.items[working->absent[j]];
+        s->columns[j] = active->items[working->absent[j]];
     }
-    if (!svm_fill_columns(s, &s->active.rows, s->columns, n_absent)) return false;
-    for (int32_t j = 0; j < working->n_moved; j++)
-        working->columns[j] = svm_cache_find(&s->cache, working->moved[j]);
-    s->cycles += SVM_CACHED_ENTRY_CYCLES * working->n_moved * s->cache.n_rows;
-    return svm_cache_add(s->run, &s->cache, working->columns, s->weights, working->n_moved,
-                         s->active.residual);
+    return svm_fill_columns(s, active->items, svm_count(active), n_absent);
 }
 
-bool svm_update_active(svm_solver *s)
+static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t count)
 {
-    svm_active *active = &s->active;
+    for (int32_t first = 0, n; first < count; first += n) {
+        n = (int32_t)svm_min(count - first, svm_largest_working_set());
+        if (!svm_fetch_columns(s, positions + first, n)) return false;
+        for (int32_t j = 0; j < n; j++)
+            s->working.columns[j] = svm_cache_find(&s->cache, positions[first + j]);
+        s->cycles += SVM_CACHED_ENTRY_CYCLES * n * s->cache.n_rows;
+        if (!svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
+                           s->active.residual))
+            return false;
+    }
+    return true;
+}
+
+bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count)
+{
+    const svm_set *active = &s->active.variables;
     double began = svm_seconds();
-    bool done = active->cached ? update_from_cache(s)
-                               : add_product(s, active->variables.items, svm_count(&active->variables),
-                                             &active->rows, s->working.n_moved, s->precision,
-                                             active->residual);
+    for (int32_t j = 0; j < count; j++) s->columns[j] = active->items[positions[j]];
+    bool done = s->active.cached ? update_from_cache(s, positions, count)
+                                 : add_product(s, active->items, svm_count(active), count,
+                                               s->precision, s->active.residual);
     s->seconds_in_apply += svm_seconds() - began;
     return done;
 }

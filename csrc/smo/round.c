@@ -5,7 +5,9 @@
 /* Cycles of one SMO step: a fixed part, and a part for each member. */
 static const double STEP_CYCLES = 100, STEP_CYCLES_PER_MEMBER = 0.4;
 /* Cycles that surveying and choosing spend on each active variable. */
-static const double SCAN_CYCLES = 6;
+static const double SCAN_CYCLES = 2;
+/* Cycles for a read that misses the caches, with several such reads in flight. */
+static const double MISS_CYCLES = 12;
 
 /* Padding stands in as the first active variable. */
 static int32_t position_of(const svm_solver *s, int32_t member)
@@ -13,36 +15,51 @@ static int32_t position_of(const svm_solver *s, int32_t member)
     return (int32_t)svm_max(s->working.members.items[member], 0);
 }
 
-static void copy_cached(const svm_solver *s, const void *cached, void *column)
+static void copy_cached(const svm_solver *s, const int32_t *positions, const void *cached, void *column)
 {
     int32_t count = svm_count(&s->working.members);
     if (s->precision == SVM_FLOAT32)
-        for (int32_t m = 0; m < count; m++) ((float *)column)[m] = ((const float *)cached)[position_of(s, m)];
+        for (int32_t m = 0; m < count; m++) ((float *)column)[m] = ((const float *)cached)[positions[m]];
     else
-        for (int32_t m = 0; m < count; m++) ((double *)column)[m] = ((const double *)cached)[position_of(s, m)];
+        for (int32_t m = 0; m < count; m++) ((double *)column)[m] = ((const double *)cached)[positions[m]];
+}
+
+/* Where whole columns cost little more than the block, fetch them before knowing who moves. */
+static bool fetch_members(svm_solver *s)
+{
+    svm_working_set *working = &s->working;
+    int32_t count = 0;
+    for (int32_t m = 0; m < svm_count(&working->members); m++) {
+        working->moved[count] = working->members.items[m];
+        count += working->members.items[m] >= 0;
+    }
+    return svm_count(&s->active.variables) > TUNE("EAGER", 8) * count || svm_fetch_columns(s, working->moved, count);
 }
 
 static bool compute_block(svm_solver *s)
 {
     svm_working_set *working = &s->working;
-    int32_t count = svm_count(&working->members), n_fresh = 0;
+    int32_t count = svm_count(&working->members), n_fresh = 0, *positions = working->absent;
     working->stride = count | SVM_SUBPROBLEM_ALIGN; /* not a power of two, which caches dislike */
     size_t column_bytes = working->stride * svm_size_of(s->precision);
-    if (!SVM_CARVE(s->run, &working->block_arena, SVM_BYTES(working->block, count * column_bytes)))
+    if (!SVM_CARVE(s->run, &working->block_arena, SVM_BYTES(working->block, count * column_bytes)) ||
+        (s->active.cached && !fetch_members(s)))
         return false;
+    /* Picking entries from a long column misses the processor's cache for each of them. */
+    double picking = fmin(MISS_CYCLES, 1 + (double)svm_count(&s->active.variables) / count / 4);
+    bool pick = s->active.cached && picking < svm_entry_cycles(s->points, &s->kernel, s->precision);
+    for (int32_t m = 0; m < count; m++) positions[m] = position_of(s, m);
     for (int32_t m = 0; m < count; m++) {
-        const void *cached = s->active.cached ? svm_cache_find(&s->cache, position_of(s, m)) : NULL;
-        s->rows[m] = s->active.variables.items[position_of(s, m)];
+        const void *cached = pick ? svm_cache_find(&s->cache, positions[m]) : NULL;
+        s->rows[m] = s->active.variables.items[positions[m]];
         if (cached) {
-            copy_cached(s, cached, working->block + m * column_bytes);
+            copy_cached(s, positions, cached, working->block + m * column_bytes);
         } else {
             s->columns[n_fresh] = s->rows[m];
             working->columns[n_fresh++] = working->block + m * column_bytes;
         }
     }
-    return n_fresh == 0 || (svm_pack_fill(s->run, &s->row_pack, s->points, svm_points_of(s, s->rows, count),
-                                          count, s->precision, SVM_AS_ROWS) &&
-                            svm_fill_columns(s, &s->row_pack, s->columns, n_fresh));
+    return svm_fill_columns(s, s->rows, count, n_fresh);
 }
 
 /* Gather the members' state, and return how many of them are not padding. */
@@ -71,16 +88,9 @@ static bool record_moves(svm_solver *s)
     for (int32_t m = 0; m < svm_count(&working->members); m++) {
         int32_t a = working->members.items[m];
         if (a < 0 || working->beta[m] == s->beta[active->variables.items[a]]) continue;
-        int32_t i = active->variables.items[a];
-        double fall = s->beta[i] - working->beta[m];
-        if (!svm_log_move(s, i)) return false;
-        s->beta[i] = working->beta[m];
-        s->squared_travel += fall * s->magnitude[i] * fall * s->magnitude[i];
-        active->up[a] = svm_up(s, i);
-        active->down[a] = svm_down(s, i);
-        s->columns[working->n_moved] = i;
-        s->weights[working->n_moved] = fall;
+        s->weights[working->n_moved] = s->beta[active->variables.items[a]] - working->beta[m];
         working->moved[working->n_moved++] = a;
+        if (!svm_move(s, a, working->beta[m])) return false;
     }
     int32_t n_free = 0;
     for (int32_t k = 0; k < working->n_carried; k++) {
@@ -94,8 +104,10 @@ static bool record_moves(svm_solver *s)
 bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps)
 {
     svm_working_set *working = &s->working;
-    svm_choose_working_set(s, survey);
-    if (!working->block_is_current && !compute_block(s)) return false;
+    if (!working->block_is_current) {
+        svm_choose_working_set(s);
+        if (!compute_block(s)) return false;
+    }
     int32_t size = svm_count(&working->members), n_active = svm_count(&s->active.variables);
     bool whole = working->block_is_current = gather_members(s) == n_active;
 
@@ -112,7 +124,7 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
         .epsilon = s->problem.epsilon,
         .gap = survey->gap,
         .goal = svm_larger(survey->gap * (whole ? TUNE("DEPTHW", 0.01) : TUNE("DEPTH", 0.1)), goal * (whole ? 0.9 : TUNE("UNDER", 0.5))),
-        .max_steps = svm_min(max_steps, (int64_t)(size * (whole ? 64 : TUNE("STEPS", 4)))),
+        .max_steps = svm_min(max_steps, svm_max(svm_stride(survey) * whole, size * TUNE("STEPS", 4))),
         .beta = working->beta,
     };
     for (int g = 0; g < s->n_groups; g++) {
@@ -123,5 +135,5 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     for (int g = 0; g < s->n_groups; g++) s->level[g] = subproblem.level[g];
     s->steps += steps;
     s->cycles += (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
-    return record_moves(s) && svm_update_active(s);
+    return record_moves(s) && svm_update_active(s, working->moved, working->n_moved);
 }

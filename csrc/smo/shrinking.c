@@ -5,10 +5,12 @@
 
 #include "smo/solver.h"
 
+static const double MOST_SPREAD_BYTES = 32 << 20;
+
 /* Beside the unsettled variables, this many of the nearest others stay active. */
-static int32_t wanted_active(int32_t n_unsettled)
+static int32_t wanted_active(const svm_solver *s, int32_t n_unsettled)
 {
-    return (int32_t)svm_min(INT32_MAX, (int64_t)(TUNE("KEEP", 1.5) * n_unsettled + TUNE("KEEP0", 200)));
+    return (int32_t)svm_min(INT32_MAX, (int64_t)((TUNE("KEEP", 1.5) + TUNE("SETBACK", 0.5) * s->n_setbacks) * n_unsettled + TUNE("KEEP0", 200)));
 }
 
 /* Repacking the rows must buy at least this much. */
@@ -63,7 +65,7 @@ static void keep_best(svm_solver *s, svm_set from, int32_t wanted)
     memset(keep, 0, count * sizeof *keep);
 }
 
-static bool load_active(svm_solver *s)
+static void load_active(svm_solver *s)
 {
     svm_active *active = &s->active;
     int32_t count = svm_count(&active->variables);
@@ -74,9 +76,9 @@ static bool load_active(svm_solver *s)
         active->down[a] = svm_down(s, i);
     }
     for (int64_t a = count; a < svm_padded(count); a++) active->residual[a] = 0;
+    svm_reset_momentum(s);
     s->working.n_carried = 0;
     s->working.block_is_current = false;
-    return true;
 }
 
 static bool pack_active(svm_solver *s, bool keep_cache)
@@ -86,7 +88,11 @@ static bool pack_active(svm_solver *s, bool keep_cache)
     active->cached = svm_cache_pays(s, count);
     if (active->cached && keep_cache) svm_cache_keep(&s->cache, s->rows, count);
     else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision)) return false;
-    return svm_pack_fill(s->run, &active->rows, s->points,
+    active->precision = s->precision;
+    /* Spreading sparse rows into panels multiplies their size, so many are spread a slab at a time. */
+    active->packed = s->points->kind != SVM_SPARSE ||
+                     count * svm_row_bytes(s->points, s->precision) <= MOST_SPREAD_BYTES;
+    return !active->packed || svm_pack_fill(s->run, &active->rows, s->points,
                          svm_points_of(s, active->variables.items, count), count, s->precision,
                          SVM_AS_ROWS);
 }
@@ -97,22 +103,21 @@ static void store_active(svm_solver *s)
         s->residual[s->active.variables.items[a]] = s->active.residual[a];
 }
 
-bool svm_activate(svm_solver *s, const svm_survey *survey)
+bool svm_activate(svm_solver *s)
 {
-    (void)survey;
     int32_t count = svm_count(&s->admitted);
-    bool was_whole = svm_count(&s->active.variables) == count && s->active.rows.precision == s->precision;
-    int32_t wanted = wanted_active(rank_by_violation(s, &s->admitted));
+    bool was_whole = svm_count(&s->active.variables) == count && s->active.precision == s->precision;
+    int32_t wanted = wanted_active(s, rank_by_violation(s, &s->admitted));
     if (!s->shrinking || !worth_shrinking(wanted, count) || cache_suffices(s, count)) wanted = count;
     keep_best(s, s->admitted, wanted);
     load_active(s);
     return (was_whole && wanted == count) || pack_active(s, false);
 }
 
-bool svm_shrink(svm_solver *s, const svm_survey *survey)
+bool svm_shrink(svm_solver *s, svm_survey *survey)
 {
     svm_active *active = &s->active;
-    int32_t count = svm_count(&active->variables), wanted = wanted_active(survey->n_unsettled);
+    int32_t count = svm_count(&active->variables), wanted = wanted_active(s, survey->n_unsettled);
     if (!s->shrinking || !worth_shrinking(wanted, count) || s->history.n_epochs == SVM_MAX_EPOCHS ||
         (active->cached && !s->cache.overflowed))
         return true;
@@ -120,10 +125,11 @@ bool svm_shrink(svm_solver *s, const svm_survey *survey)
     rank_by_violation(s, &active->variables);
     keep_best(s, active->variables, wanted);
     load_active(s);
+    *survey = svm_survey_active(s);
     return pack_active(s, active->cached);
 }
 
-bool svm_log_move(svm_solver *s, int32_t variable)
+static bool log_move(svm_solver *s, int32_t variable)
 {
     svm_history *history = &s->history;
     if (history->n_epochs == 0 ||
@@ -140,6 +146,18 @@ bool svm_log_move(svm_solver *s, int32_t variable)
     }
     history->logged_at[variable] = history->log_length;
     history->log[history->log_length++] = (struct svm_change){variable, s->beta[variable]};
+    return true;
+}
+
+bool svm_move(svm_solver *s, int32_t position, double beta)
+{
+    int32_t i = s->active.variables.items[position];
+    if (!log_move(s, i)) return false;
+    double travel = (beta - s->beta[i]) * s->magnitude[i];
+    s->squared_travel += travel * travel;
+    s->beta[i] = beta;
+    s->active.up[position] = svm_up(s, i);
+    s->active.down[position] = svm_down(s, i);
     return true;
 }
 

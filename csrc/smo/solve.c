@@ -66,8 +66,9 @@ static bool descend(svm_solver *s, aim until)
         double goal = svm_larger(until.share_of_tol * tolerance(s), floor);
         if (TUNE("TRACE", 0)) printf("stage %d admitted %d gap %.3g goal %.3g steps %ld entries %.3g f%d\n", s->stage, svm_count(&s->admitted), survey.gap, goal, s->steps, (double)s->entries, 32 << s->precision);
         if (survey.gap <= goal || s->steps >= until.max_steps) return true;
-        if (!svm_activate(s, &survey)) return false;
+        if (!svm_activate(s)) return false;
         int64_t n_rounds = 0;
+        double first_gap = survey.gap;
         for (bool due = false; !due; n_rounds++) {
             survey = svm_survey_active(s);
             goal = svm_larger(until.share_of_tol * tolerance(s), floor);
@@ -75,16 +76,18 @@ static bool descend(svm_solver *s, aim until)
             if (survey.gap <= goal || s->steps >= until.max_steps) break;
             if (s->stage == 0) atomic_store(&s->run->gap, survey.gap / goal);
             if (svm_run_stopped(s->run) || (n_rounds > 0 && !svm_shrink(s, &survey)) ||
-                !svm_round(s, &survey, goal, until.max_steps - s->steps))
+                !svm_gain_momentum(s, &survey, goal) || !svm_round(s, &survey, goal, until.max_steps - s->steps))
                 return false;
             if (s->working.n_moved == 0) break;
-            due = waking_is_due(s, began);
+            due = waking_is_due(s, began) || (s->stage == 0 && s->history.n_sleepers && survey.gap < TUNE("EARLY", 0.02) * first_gap && survey.gap > 4 * goal);
         }
         bool settled = survey.gap <= goal;
         if (TUNE("TRACE", 0)) printf("  rounds %ld active %d gap %.3g steps %ld entries %.3g\n", n_rounds, svm_count(&s->active.variables), survey.gap, s->steps, (double)s->entries);
         if (!svm_wake(s)) return false;
         if (n_rounds == 0 || (settled && s->stage > 0)) return true;
+        double active_gap = survey.gap;
         survey = svm_survey_admitted(s);
+        s->n_setbacks += s->stage == 0 && survey.gap > 2 * active_gap;
         if (s->precision == SVM_FLOAT32 && survey.gap > goal && float32_is_lost(s)) {
             if (!switch_to_float64(s)) return false;
             survey = svm_survey_admitted(s);
@@ -143,6 +146,6 @@ bool svm_solve_one(svm_solver *s, const svm_problem *problem, svm_solution *solu
     solution->multiplier[1] = s->level[s->n_groups - 1];
     solution->steps = s->steps;
     solution->entries = s->entries;
-    solution->seconds_in_apply = s->seconds_in_apply;
+    solution->seconds_in_apply = TUNE("MODEL", 0) ? s->cycles / 4e9 : s->seconds_in_apply;
     return true;
 }

@@ -19,12 +19,17 @@
 #include "kernel/model.h"
 #include "kernel/operator.h"
 #include "runtime/pool.h"
+#include "simd/scan.h"
 #include "simd/subproblem.h"
 
 #include <stdlib.h>
-#define TUNE(name, value) ({ static double v_ = -1e300; if (v_ == -1e300) v_ = getenv(name) ? atof(getenv(name)) : (value); v_; })
+__attribute__((weak, visibility("default"))) int svm_tune_generation = 1;
+#define TUNE(name, value) ({ static double v_; static int g_; if (g_ != svm_tune_generation) { v_ = getenv(name) ? atof(getenv(name)) : (value); g_ = svm_tune_generation; } v_; })
 
-enum { SVM_MAX_EPOCHS = 48 };
+enum {
+    SVM_MAX_EPOCHS = 48,
+    SVM_BUCKETS_PER_NEWCOMER = 3, /* then about 85% of the very worst violators are found */
+};
 
 /* Increasing numbers; group g is items[start[g]] up to items[start[g + 1]]. */
 typedef struct {
@@ -39,7 +44,8 @@ typedef struct {
     double *residual, *up, *down;
     bool *working;
     svm_pack rows;
-    bool cached;
+    bool packed, cached;
+    svm_precision precision;
 } svm_active;
 
 /* What sleepers have missed. An epoch begins whenever some fall asleep, and logs the old beta of
@@ -56,6 +62,7 @@ typedef struct {
     svm_set members;  /* active positions; each group is padded with -1 */
     int32_t *carried; /* the last round's members that are still free, newest first */
     int32_t n_carried, n_moved;
+    svm_offers offers[2]; /* each group's candidates, from the last survey */
     double *beta, *low, *high, *residual;
     int32_t *moved, *absent;
     void **columns;
@@ -64,6 +71,12 @@ typedef struct {
     bool block_is_current; /* the members are all the active variables, as in the last round */
     svm_arena block_arena;
 } svm_working_set;
+
+typedef struct {
+    double *beta, *residual; /* the anchor: where the last stride ended, by active position */
+    int64_t steps_at_anchor;
+    int32_t n_strides;
+} svm_momentum;
 
 typedef struct {
     double max_rise[2], min_fall[2], gap;
@@ -75,6 +88,7 @@ typedef struct {
     const svm_points *points;
     svm_kernel kernel;
     bool shrinking;
+    int n_setbacks; /* wakings that found violators among the sleepers */
 
     svm_problem problem;
     int n_groups;
@@ -88,6 +102,7 @@ typedef struct {
     svm_active active;
     svm_history history;
     svm_working_set working;
+    svm_momentum momentum;
     svm_cache cache;
 
     /* The rounding error of residual i is at most error[i] plus what has come since `certified`. */
@@ -136,7 +151,8 @@ void svm_solver_free(svm_solver *s);
 /* ---- survey.c ---- */
 /* Needs every admitted variable awake. Also sets the levels. */
 svm_survey svm_survey_admitted(svm_solver *s);
-svm_survey svm_survey_active(const svm_solver *s);
+/* Also gathers the candidates for the next working set. */
+svm_survey svm_survey_active(svm_solver *s);
 
 /* ---- residuals.c ---- */
 /* The points behind these variables, in scratch space. */
@@ -146,29 +162,40 @@ bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_
                   svm_precision precision);
 /* Compute these residuals from scratch. */
 bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision);
-/* Follow the last round's moves in the active residuals. */
-bool svm_update_active(svm_solver *s);
-/* Store K(rows, variables) at the working set's `columns`. */
-bool svm_fill_columns(svm_solver *s, const svm_pack *rows, const int32_t *variables, int32_t count);
+/* Add K(active, these active positions) times the scratch weights to the active residuals. */
+bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count);
+/* Store K(variables, scratch columns) at the working set's `columns`. */
+bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns);
+/* Have the cache hold the columns at these distinct active positions. */
+bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count);
 /* Whether `count` active variables should have their columns cached. */
 bool svm_cache_pays(const svm_solver *s, int32_t count);
 
 /* ---- shrinking.c ---- */
 /* With every admitted variable awake, make the unsettled ones and their neighbours active. */
-bool svm_activate(svm_solver *s, const svm_survey *survey);
-/* Put more variables to sleep, if that pays. */
-bool svm_shrink(svm_solver *s, const svm_survey *survey);
-/* Call before beta[variable] changes. */
-bool svm_log_move(svm_solver *s, int32_t variable);
+bool svm_activate(svm_solver *s);
+/* Put more variables to sleep if that pays, and then renew the survey. */
+bool svm_shrink(svm_solver *s, svm_survey *survey);
+/* Set beta at an active position; the caller updates the active residuals. */
+bool svm_move(svm_solver *s, int32_t position, double beta);
 /* Bring the residual of every admitted variable up to date. */
 bool svm_wake(svm_solver *s);
 
 /* ---- working_set.c ---- */
-void svm_choose_working_set(svm_solver *s, const svm_survey *survey);
+void svm_choose_working_set(svm_solver *s);
+/* How many violators the next working set takes from each end of each group. */
+int32_t svm_newcomers_per_end(const svm_solver *s);
 int32_t svm_largest_working_set(void);
 
 /* ---- round.c ---- */
 bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps);
+
+/* ---- momentum.c ---- */
+void svm_reset_momentum(svm_solver *s);
+/* The steps between two leaps. */
+int64_t svm_stride(const svm_survey *survey);
+/* At the end of a stride, leap ahead and renew the survey. */
+bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal);
 
 /* ---- certificate.c ---- */
 /* A bound on the rounding error that the search has added since the last certificate, per unit of

@@ -21,6 +21,7 @@ static bool allocate(svm_solver *s)
     svm_working_set *w = &s->working;
     int64_t n = svm_padded(s->problem.size + 1L);
     int64_t members = svm_min(n, SVM_SUBPROBLEM_CAPACITY) + 2 * SVM_SUBPROBLEM_ALIGN;
+    int64_t offers = svm_min(n, SVM_BUCKETS_PER_NEWCOMER * SVM_SUBPROBLEM_CAPACITY) + SVM_SPARE_BUCKETS;
     n += 2 * SVM_SUBPROBLEM_ALIGN; /* scratch also holds the padded working set */
     return SVM_CARVE(
         s->run, &s->arena, SVM_ARRAY(s->residual, n), SVM_ARRAY(s->magnitude, n),
@@ -30,10 +31,13 @@ static bool allocate(svm_solver *s)
         SVM_ARRAY(s->active.working, n), SVM_ARRAY(s->history.sleepers, n),
         SVM_ARRAY(s->history.logged_at, n), SVM_ARRAY(s->columns, n), SVM_ARRAY(s->rows, n),
         SVM_ARRAY(s->point_index, n), SVM_ARRAY(s->weights, n), SVM_ARRAY(s->sums, n),
+        SVM_ARRAY(s->momentum.beta, n), SVM_ARRAY(s->momentum.residual, n),
         SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members), SVM_ARRAY(w->carried, members),
         SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members), SVM_ARRAY(w->high, members),
         SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members), SVM_ARRAY(w->absent, members),
-        SVM_ARRAY(w->columns, members));
+        SVM_ARRAY(w->columns, members), SVM_ARRAY(w->offers[0].rises, offers),
+        SVM_ARRAY(w->offers[0].falls, offers), SVM_ARRAY(w->offers[1].rises, offers),
+        SVM_ARRAY(w->offers[1].falls, offers));
 }
 
 void svm_solver_free(svm_solver *s)
@@ -163,7 +167,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
     s->beta = start->beta;
     s->steps = s->entries = 0;
     s->cycles = s->seconds_in_apply = s->squared_travel = 0;
-    s->working.n_moved = 0;
+    s->working.n_moved = s->working.n_carried = s->n_setbacks = 0;
     if (!allocate(s) || !choose_precision(s)) return false;
 
     bool known = start->rounding >= 0, cold = true;

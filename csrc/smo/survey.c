@@ -35,20 +35,23 @@ svm_survey svm_survey_admitted(svm_solver *s)
     return survey;
 }
 
-svm_survey svm_survey_active(const svm_solver *s)
+svm_survey svm_survey_active(svm_solver *s)
 {
     svm_survey survey = {0};
     const svm_active *active = &s->active;
+    int32_t n_buckets = SVM_BUCKETS_PER_NEWCOMER * svm_newcomers_per_end(s);
     for (int g = 0; g < s->n_groups; g++) {
-        double max_rise = -INFINITY, min_fall = INFINITY, level = s->level[g];
-        for (int32_t a = active->variables.start[g]; a < active->variables.start[g + 1]; a++) {
-            double rise = active->residual[a] + active->up[a];
-            double fall = active->residual[a] + active->down[a];
-            max_rise = svm_larger(rise, max_rise);
-            min_fall = svm_smaller(fall, min_fall);
-            survey.n_unsettled += (rise >= level) | (fall <= level);
+        svm_offers *offers = &s->working.offers[g];
+        SVM_PICK(svm_scan, SVM_FLOAT64)(active->residual, active->up, active->down,
+                                        active->variables.start[g], active->variables.start[g + 1],
+                                        s->level[g], n_buckets, offers);
+        double max_rise = -INFINITY, min_fall = INFINITY;
+        for (int32_t k = 0; k < offers->count; k++) {
+            max_rise = svm_larger(offers->rises[k].key, max_rise);
+            min_fall = svm_smaller(-offers->falls[k].key, min_fall);
         }
         add_gap(&survey, g, max_rise, min_fall);
+        survey.n_unsettled += offers->n_unsettled;
     }
     return survey;
 }

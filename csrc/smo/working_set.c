@@ -5,29 +5,33 @@
 
 int32_t svm_largest_working_set(void) { return (int32_t)TUNE("WS", 512); }
 
-/* Mark the `wanted` unmarked variables of group g with the largest sign * (residual + shift). A
- * short list is cut back whenever it fills, which raises the bar for the rest of the scan. */
-static void mark_extremes(svm_solver *s, int g, const double *shift, double sign, int32_t wanted,
-                          int32_t *chosen, int32_t *n_chosen)
+static int32_t n_carried(const svm_solver *s)
 {
-    svm_active *active = &s->active;
-    svm_ranked *best = s->ranked;
-    int32_t count = 0;
-    double bar = -INFINITY;
-    for (int32_t a = active->variables.start[g], end = active->variables.start[g + 1]; a < end; a++) {
-        double key = sign * (active->residual[a] + shift[a]);
-        if (!(key > bar) || active->working[a]) continue;
-        best[count++] = (svm_ranked){key, a};
-        if (count < 4 * wanted) continue;
-        svm_select_largest(best, count, wanted);
-        count = wanted;
-        bar = INFINITY;
-        for (int32_t k = 0; k < count; k++) bar = svm_smaller(best[k].key, bar);
+    return (int32_t)svm_min(s->working.n_carried, svm_largest_working_set() * TUNE("CARRY", 0.5));
+}
+
+/* The block costs the square of the size, so the set grows only as more variables move. */
+int32_t svm_newcomers_per_end(const svm_solver *s)
+{
+    double wanted = TUNE("NEW0", 32) + s->working.n_moved * TUNE("NEW", 0.7);
+    if (s->active.cached) wanted = TUNE("CNEW0", 32) + s->working.n_moved * TUNE("CNEW", 0.5);
+    wanted = fmax(wanted, svm_least_columns(s->points));
+    return (int32_t)svm_min((int64_t)wanted, svm_largest_working_set() - n_carried(s)) / (2 * s->n_groups);
+}
+
+/* Add the best `wanted` offers to the chosen, unless they are there already or cannot move. */
+static void take_best(svm_solver *s, svm_ranked *offers, int32_t count, int32_t wanted,
+                      int32_t *chosen, int32_t *n_chosen)
+{
+    int32_t n_open = 0;
+    for (int32_t k = 0; k < count; k++) {
+        offers[n_open] = offers[k];
+        n_open += (offers[k].key > -INFINITY) & !s->active.working[offers[k].item];
     }
-    svm_select_largest(best, count, wanted);
-    for (int32_t k = 0; k < count && k < wanted; k++) {
-        active->working[best[k].item] = true;
-        chosen[(*n_chosen)++] = best[k].item;
+    svm_select_largest(offers, n_open, wanted);
+    for (int32_t k = 0; k < n_open && k < wanted; k++) {
+        s->active.working[offers[k].item] = true;
+        chosen[(*n_chosen)++] = offers[k].item;
     }
 }
 
@@ -45,31 +49,25 @@ static void arrange(svm_solver *s, const int32_t *chosen, int32_t n_chosen)
     }
 }
 
-void svm_choose_working_set(svm_solver *s, const svm_survey *survey)
+void svm_choose_working_set(svm_solver *s)
 {
     svm_working_set *working = &s->working;
     svm_active *active = &s->active;
     int32_t *chosen = s->rows, n_chosen = 0, n_active = svm_count(&active->variables);
-    int32_t largest = svm_largest_working_set();
-    (void)survey;
-    if (working->block_is_current) return;
-
-    /* The block costs the square of the size, so the set grows only as more variables move. */
-    int32_t n_carried = (int32_t)svm_min(working->n_carried, largest * TUNE("CARRY", 0.5));
-    int32_t n_new = (int32_t)svm_min(TUNE("NEW0", 64) + working->n_moved * TUNE("NEW", 1), largest - n_carried);
-    if (n_active <= svm_min(largest, TUNE("WHOLE", 2) * (n_carried + n_new))) {
+    int32_t n_old = n_carried(s), per_end = svm_newcomers_per_end(s);
+    if (n_active <= svm_min(svm_largest_working_set(), TUNE("WHOLE", 2) * (n_old + 2 * s->n_groups * per_end))) {
         for (; n_chosen < n_active; n_chosen++) chosen[n_chosen] = n_chosen;
         arrange(s, chosen, n_chosen);
         return;
     }
-    for (int32_t k = 0; k < n_carried; k++) active->working[working->carried[k]] = true;
-    int32_t per_end = n_new / (2 * s->n_groups);
+    for (int32_t k = 0; k < n_old; k++) active->working[working->carried[k]] = true;
     for (int g = 0; g < s->n_groups; g++) {
-        mark_extremes(s, g, active->up, 1, per_end, chosen, &n_chosen);
-        mark_extremes(s, g, active->down, -1, per_end, chosen, &n_chosen);
+        svm_offers *offers = &working->offers[g];
+        take_best(s, offers->rises, offers->count, per_end, chosen, &n_chosen);
+        take_best(s, offers->falls, offers->count, per_end, chosen, &n_chosen);
     }
-    memcpy(chosen + n_chosen, working->carried, n_carried * sizeof *chosen);
-    n_chosen += n_carried;
+    memcpy(chosen + n_chosen, working->carried, n_old * sizeof *chosen);
+    n_chosen += n_old;
     for (int32_t k = 0; k < n_chosen; k++) active->working[chosen[k]] = false;
     arrange(s, chosen, n_chosen);
     memcpy(working->carried, chosen, n_chosen * sizeof *chosen);
