@@ -4,7 +4,7 @@
  * offset is a constraint that single steps cannot keep. Both are met by the method of multipliers:
  * within an epoch each offset is tied by a weak spring to its value at the start of that epoch.
  */
-#include <stdlib.h>
+#include <float.h>
 #include <string.h>
 
 #include "linear/schedule.h"
@@ -34,8 +34,13 @@ static void set_up(descent *d)
     svm_descent *p = d->problem;
     const svm_design *design = &p->design;
     int32_t size = design->size, n_features = design->matrix.n_features;
-    d->kernels->product(&d->features, NULL, 0, size, d->residual);
-    for (int32_t i = 0; i < size; i++) d->mean_norm += d->residual[i] / size;
+    double *norms = d->residual;
+    double offset_norm = design->n_offsets ? design->offset_scale * design->offset_scale : 0;
+    for (int32_t i = 0; i < size; i++) {
+        /* The last term covers what the subtraction may lose, so that no step overshoots. */
+        norms[i] = p->norms[i] - offset_norm + 2 * DBL_EPSILON * offset_norm;
+        d->mean_norm += norms[i] / size;
+    }
     if (!(d->mean_norm > 0)) d->mean_norm = 1;
 
     d->give = p->free_offsets ? 0 : 1 / (design->offset_scale * design->offset_scale);
@@ -47,7 +52,7 @@ static void set_up(descent *d)
     for (int32_t i = 0; i < size; i++) {
         svm_span span = svm_span_of(design, i);
         double ridge = p->loss.softness / p->loss.weight[i];
-        double curvature = fmax(d->residual[i] + gain + ridge, 1e-30 * d->mean_norm);
+        double curvature = fmax(norms[i] + gain + ridge, 1e-30 * d->mean_norm);
         d->epoch.coordinates[i] = (svm_coordinate){
             span.start,     span.count,      i >= design->split, p->beta[i],   p->target[i],
             p->loss.low[i], p->loss.high[i], ridge,              1 / curvature};
@@ -104,6 +109,14 @@ static double run_epoch(descent *d)
     return violation;
 }
 
+static void write_solution(const descent *d)
+{
+    const svm_descent *p = d->problem;
+    for (int32_t i = 0; i < p->design.size; i++) p->beta[i] = d->epoch.coordinates[i].beta;
+    for (int g = 0; g < p->design.n_offsets; g++)
+        p->coef[p->design.matrix.n_features + g] = d->epoch.offset[g] / p->design.offset_scale;
+}
+
 /* Write out the solution, measure it on all rows, and list anew those that may move. */
 static double review(descent *d)
 {
@@ -112,11 +125,11 @@ static double review(descent *d)
     svm_epoch *epoch = &d->epoch;
     int32_t n_features = design->matrix.n_features;
     d->kernels->product(&d->features, p->coef, 0, design->size, d->residual);
+    write_solution(d);
     epoch->count = 0;
     for (int32_t i = 0; i < design->size; i++) {
         const svm_coordinate *c = epoch->coordinates + i;
         double residual = d->residual[i] = c->target - epoch->offset[c->group] - d->residual[i];
-        p->beta[i] = c->beta;
         double up = c->beta < c->high ? residual - epoch->epsilon : -INFINITY;
         double down = c->beta > c->low ? -residual - epoch->epsilon : -INFINITY;
         epoch->order[epoch->count] = i;
@@ -125,9 +138,7 @@ static double review(descent *d)
     svm_measures measures = svm_loss_measure(&p->loss, d->residual, p->beta);
     double objective = measures.loss, gap = measures.gap;
     for (int32_t k = 0; k < n_features; k++) objective += p->coef[k] * p->coef[k] / 2;
-    for (int g = 0; g < design->n_offsets; g++) {
-        p->coef[n_features + g] = epoch->offset[g] / design->offset_scale;
-        if (p->free_offsets) continue;
+    for (int g = 0; g < design->n_offsets && !p->free_offsets; g++) {
         objective += d->give * epoch->offset[g] * epoch->offset[g] / 2;
         gap += imbalance(d, g) * imbalance(d, g) / (2 * d->give);
     }
@@ -158,8 +169,7 @@ static void descend(descent *d, svm_run *run)
         atomic_store(&run->gap, violation / p->goal.violation);
         if (svm_off_course(&d->course, &p->goal, violation)) break;
     }
-    review(d);
-    p->result.converged = false;
+    write_solution(d);
 }
 
 typedef struct {

@@ -93,7 +93,7 @@ typedef struct {
 typedef struct {
     int32_t epochs;
     bool converged;
-    double objective, gap;
+    double objective, gap; /* if converged */
 } svm_descent_result;
 
 /* With `free_offsets` the offsets have no penalty, and b sums to sum[g] in each group instead.
@@ -102,6 +102,7 @@ typedef struct {
     svm_design design;
     svm_loss loss;
     const double *target;
+    const double *norms; /* of the rows, squared, with their offsets */
     bool free_offsets;
     double sum[2];
     svm_goal goal;

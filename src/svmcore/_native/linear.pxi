@@ -43,6 +43,7 @@ cdef extern from "linear/linear.h" nogil:
         svm_design design
         svm_loss loss
         const double *target
+        const double *norms
         bool free_offsets
         double sum[2]
         svm_goal goal
@@ -229,11 +230,11 @@ cdef tuple outcome_of(svm_descent_result result):
 cdef int fill_descent(svm_descent *c, tuple problem) except -1:
     cdef DesignRows design = <DesignRows?>problem[0]
     cdef Loss loss = <Loss?>problem[1]
-    target, sums, goal, beta, coef = problem[2:]
+    target, norms, sums, goal, beta, coef = problem[2:]
     require(design is not None and loss is not None and loss.c.size == design.size,
             "The loss needs one term for each row.")
     c.design, c.loss, c.goal = design.c, loss.c, as_goal(goal)
-    c.target = vector_of(target, design.size)
+    c.target, c.norms = vector_of(target, design.size), vector_of(norms, design.size)
     c.beta, c.coef = output_of(beta, design.size), output_of(coef, design.width)
     c.free_offsets = sums is not None
     c.sum[0], c.sum[1] = (0, 0) if sums is None else (sums[0], sums[len(sums) - 1])
@@ -241,7 +242,7 @@ cdef int fill_descent(svm_descent *c, tuple problem) except -1:
 
 
 def descend(tuple problems, report=None):
-    """Run svm_descend on tuples (design, loss, target, sums, goal, beta, coef)."""
+    """Run svm_descend on tuples (design, loss, target, norms, sums, goal, beta, coef)."""
     cdef int32_t k, count = len(problems)
     cdef Monitor monitor = Monitor(report)
     cdef svm_status status

@@ -105,19 +105,28 @@ def _labels(model: Any, y: Input, n_rows: int) -> Array:
     return np.asarray(np.searchsorted(model.classes_, y))
 
 
+def _multipliers(model: Any, n_problems: int, n_rows: int) -> Matrix:
+    n_fitted = model._dual_coef.shape[1]
+    if n_fitted == n_rows:
+        return model.C * model._dual_coef
+    if n_fitted:
+        raise ValueError(f"X has {n_rows} rows, but the model was fitted to {n_fitted}. Pass those.")
+    if not model.loss.startswith("squared") or getattr(model, "multi_class", "ovr") != "ovr":
+        raise ValueError(
+            "This model comes from scikit-learn, which keeps no multipliers to check. Fit it again."
+        )
+    return sparse.csr_matrix((n_problems, n_rows))
+
+
 def certify_linear(model: Any, X: Input, y: Input, sample_weight: Input = None) -> Certificate:
     """Return the certificate of a fitted LinearSVC or LinearSVR on its training data."""
     check_is_fitted(model, "coef_")
     X = check_X(model, X).astype(np.float64, copy=False)
-    n_rows, n_fitted = X.shape[0], model._dual_coef.shape[1]
-    if n_rows != n_fitted:
-        raise ValueError(
-            f"X has {n_rows} rows, but the model was fitted to {n_fitted}. Pass those."
-        )
+    n_rows = X.shape[0]
     data = _Data(X, model.intercept_scaling * float(model.fit_intercept))
     coef = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
     offsets = np.broadcast_to(model.intercept_, len(coef)) / model.intercept_scaling
-    W, stored = np.column_stack([coef, offsets]), model.C * model._dual_coef
+    W, stored = np.column_stack([coef, offsets]), _multipliers(model, len(coef), n_rows)
     cost = model.C * check_weights(sample_weight, n_rows)
     squared = model.loss.startswith("squared")
     if not hasattr(model, "classes_"):

@@ -117,7 +117,7 @@ def descend(
         design, loss, limits = problem.design, problem.loss(), (*goal, budget)
         beta = np.zeros(design.size) if start is None else start.beta.copy()
         coef = np.zeros(design.width) if start is None else start.coef.copy()
-        batch.append((design.native, loss, problem.target, problem.sums, limits, beta, coef))
+        batch.append((design.native, loss, problem.target, design.norms, problem.sums, limits, beta, coef))
     outcomes = zip(batch, core.descend(tuple(batch), report), strict=True)
     return [LinearSolution(coef, beta, *outcome) for (*_, beta, coef), outcome in outcomes]
 
