@@ -51,7 +51,10 @@ foreach(isa IN LISTS instruction_sets)
 endforeach()
 
 if(SVMCORE_PYTHON)
-  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+  if(SKBUILD_SABI_VERSION)
+    set(stable_abi USE_SABI ${SKBUILD_SABI_VERSION})
+  endif()
   set(native ${CMAKE_CURRENT_SOURCE_DIR}/src/svmcore/_native)
   file(GLOB cython_sources CONFIGURE_DEPENDS ${native}/*.pyx ${native}/*.pxi)
   add_custom_command(
@@ -60,7 +63,8 @@ if(SVMCORE_PYTHON)
             ${native}/_svmcore.pyx -o _svmcore.c
     DEPENDS ${cython_sources}
     VERBATIM)
-  python_add_library(_svmcore MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_svmcore.c)
+  python_add_library(_svmcore MODULE ${stable_abi} WITH_SOABI
+                     ${CMAKE_CURRENT_BINARY_DIR}/_svmcore.c)
   set_target_properties(_svmcore PROPERTIES C_EXTENSIONS ON)
   target_link_libraries(_svmcore PRIVATE core)
   install(TARGETS _svmcore DESTINATION svmcore/_native)
