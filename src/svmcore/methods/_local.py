@@ -47,6 +47,9 @@ class LocalEstimator(Estimator):
         weights = check_weights(sample_weight, len(y))
         rows = np.flatnonzero(weights)
         self.X_fit_, self.y_fit_, self.sample_weight_ = X[rows], y[rows], weights[rows]
+        self._settle_bandwidth()
+
+    def _settle_bandwidth(self) -> None:
         with explaining_overflow():
             self.bandwidth_ = float(
                 self._default_bandwidth() if self.bandwidth == "scale" else self.bandwidth

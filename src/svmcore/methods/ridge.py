@@ -24,7 +24,7 @@ from svmcore.methods._shared import (
     solving,
     warn_unconverged,
 )
-from svmcore.solvers.ridge import solve_ridge
+from svmcore.solvers.ridge import RidgeSolution, solve_ridge
 
 
 def check_alphas(alpha: Input, n_targets: int) -> Array:
@@ -128,29 +128,41 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     @atomic_fit
     def fit(self, X: Input, y: Input, sample_weight: Input = None) -> Self:
         """Fit the model to one target or a column for each; return the estimator."""
-        X = self._check_training(X)
+        self._store(*self._solve(X, y, sample_weight, [self.alpha]))
+        return self
+
+    def _solve(
+        self, X: Input, y: Input, sample_weight: Input, path: list[Input]
+    ) -> list[RidgeSolution]:
+        """Keep the data, and return the solution for each value of `alpha` in the path."""
+        X = self.X_fit_ = self._check_training(X)
         y = check_real_y(self, y, X.shape[0], multi_output=True)
         weights = check_weights(sample_weight, len(y))
         targets = y.reshape(len(y), -1)
-        alphas = check_alphas(self.alpha, targets.shape[1])
+        alphas = np.concatenate([check_alphas(alpha, targets.shape[1]) for alpha in path])
         with solving(self) as report:
             gram = self._gram(X, weights)
-            solution = solve_ridge(
+            found = solve_ridge(
                 gram,
-                targets[gram.rows],
+                np.tile(targets[gram.rows], len(path)),
                 alphas,
                 weights[gram.rows],
                 tol=self.tol,
                 max_iter=self.max_iter,
                 report=report,
             )
-        if not solution.converged:
-            warn_unconverged(self, solution.n_iter, "raise alpha")
-        coef = np.zeros(targets.shape)
-        coef[gram.rows] = solution.coef
-        self.X_fit_, self.dual_coef_, self.n_iter_ = X, coef.reshape(y.shape), solution.n_iter
-        self.slopes_ = solution.slopes
-        return self
+        if not found.converged:
+            warn_unconverged(self, found.n_iter, "raise alpha")
+        coef = np.zeros((len(y), len(alphas)))
+        coef[gram.rows] = found.coef
+        slopes = [None] * len(path) if found.slopes is None else np.hsplit(found.slopes, len(path))
+        return [
+            found._replace(coef=part.reshape(y.shape), slopes=own)
+            for part, own in zip(np.hsplit(coef, len(path)), slopes, strict=True)
+        ]
+
+    def _store(self, solution: RidgeSolution) -> None:
+        self.dual_coef_, self.n_iter_, self.slopes_ = solution.coef, solution.n_iter, solution.slopes
 
     def predict(self, X: Input) -> Array:
         """Return the predictions, of shape (n_samples,) or (n_samples, n_targets)."""

@@ -185,3 +185,30 @@ class Voters:
             return self.index.gaussian_sums(Z, gamma, self._weighted)
         parts = blocks(Z.shape[0], 16 + min(k, len(self._weights)))
         return np.concatenate([self.count(self.index.nearest(Z[p], k), k, gamma) for p in parts])
+
+    def many_votes(self, Z: Matrix, settings: list[tuple[int | None, float]]) -> list[Array]:
+        """Return `votes` for each k and gamma, from one search for the largest k."""
+        sizes = {k for k, _ in settings if k is not None}
+        parts: list[list[Array]] = [[] for _ in settings]
+        most = min(max(sizes, default=0), len(self._weights))
+        for part in blocks(Z.shape[0], 16 + most) if sizes else ():
+            found = self.index.nearest(Z[part], most)
+            for size in sizes:
+                own = self._first(found, Z[part], size)
+                for (k, gamma), counts in zip(settings, parts, strict=True):
+                    if k == size:
+                        counts.append(self.count(own, size, gamma))
+        return [
+            np.concatenate(counts) if counts else self.votes(Z, None, gamma)
+            for (_, gamma), counts in zip(settings, parts, strict=True)
+        ]
+
+    def _first(self, found: Neighbors, Z: Matrix, k: int) -> Neighbors:
+        """Return the first k neighbours. A tree breaks a tie for the last place anew for each k."""
+        if k >= found.rows.shape[1]:
+            return found
+        squared, rows = found.squared[:, :k].copy(), found.rows[:, :k].copy()
+        tied = np.flatnonzero(found.squared[:, k] == squared[:, -1])
+        if len(tied):
+            squared[tied], rows[tied] = self.index.nearest(Z[tied], k)
+        return Neighbors(squared, rows)
