@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import is_regressor
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import make_scorer
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
@@ -38,9 +40,8 @@ EACH_CASE = pytest.mark.parametrize(
 
 
 def data_for(model, n_classes=3, n_rows=240):
-    if hasattr(model, "score") and not hasattr(model, "decision_function"):
-        if not hasattr(model, "predict_proba"):
-            return make_friedman1(n_rows, noise=0.5, random_state=0)
+    if is_regressor(model):
+        return make_friedman1(n_rows, noise=0.5, random_state=0)
     return make_classification(n_rows, 8, n_informative=5, n_classes=n_classes, random_state=0)
 
 
@@ -51,8 +52,6 @@ def mean_response(y, response, sample_weight=None):
 
 
 def smooth_scorer(model):
-    from sklearn.metrics import make_scorer
-
     methods = ("decision_function", "predict_proba", "predict")
     return make_scorer(mean_response, response_method=next(m for m in methods if hasattr(model, m)))
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
 from svmcore._typing import Array, Input
-from svmcore._validation import check_real_y, check_X
+from svmcore._validation import check_matrix, check_real_y, check_X
 from svmcore._weights import check_weights
 from svmcore.kernels.pairwise import Expansion
 from svmcore.methods._shared import (
@@ -20,6 +20,7 @@ from svmcore.methods._shared import (
     NON_NEGATIVE,
     POSITIVE,
     KernelEstimator,
+    choose_gamma,
     explaining_overflow,
     solving,
     warn_unconverged,
@@ -125,6 +126,17 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         self.max_iter = max_iter
         self.verbose = verbose
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Under patch_sklearn, scikit-learn's pickles name this class.
+        if "_sklearn_version" in state:
+            state = KernelRidge().__getstate__() | state
+            del state["_sklearn_version"]
+            if "X_fit_" in state:
+                X = check_matrix(state["X_fit_"])
+                gamma = choose_gamma(state["kernel"], state["gamma"], X)
+                state.update(X_fit_=X, gamma_=gamma, slopes_=None, n_iter_=1)
+        super().__setstate__(state)
+
     @atomic_fit
     def fit(self, X: Input, y: Input, sample_weight: Input = None) -> Self:
         """Fit the model to one target or a column for each; return the estimator."""
@@ -162,7 +174,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         ]
 
     def _store(self, solution: RidgeSolution) -> None:
-        self.dual_coef_, self.n_iter_, self.slopes_ = solution.coef, solution.n_iter, solution.slopes
+        self.dual_coef_, self.n_iter_, self.slopes_ = (
+            solution.coef,
+            solution.n_iter,
+            solution.slopes,
+        )
 
     def predict(self, X: Input) -> Array:
         """Return the predictions, of shape (n_samples,) or (n_samples, n_targets)."""

@@ -1,7 +1,7 @@
 """The private parts of scikit-learn that the search builds on, the same from version 1.6 on.
 
-Its public hook, ``_run_search``, chooses candidates but always fits them one by one. Borrowing these
-keeps splitting, scoring and the reports of failures exactly those of GridSearchCV.
+Its public hook, ``_run_search``, chooses candidates but always fits them one by one. Borrowing
+these keeps splitting, scoring and the reports of failures exactly those of GridSearchCV.
 """
 
 from sklearn.metrics._scorer import _BaseScorer as MetricScorer

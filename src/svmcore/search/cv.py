@@ -122,8 +122,6 @@ class PathSearchCV(GridSearchCV):
     {'C': 1, 'gamma': 0.1}
     """
 
-    __slots__ = ("_memo",)  # For `atomic_fit`.
-
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **GridSearchCV._parameter_constraints,
         "param_grid": [dict, list, None],
@@ -169,7 +167,9 @@ class PathSearchCV(GridSearchCV):
 
         fit_params, score_params = dict(routed.estimator.fit), dict(routed.scorer.score)
         settings = scorer, self.error_score, self.return_train_score, self.cache_size * 2**20
-        records = self._records(Study(X, y, fit_params, score_params, *settings), candidates, splits)
+        records = self._records(
+            Study(X, y, fit_params, score_params, *settings), candidates, splits
+        )
         _sklearn.report_failures(records, self.error_score)
         if callable(self.scoring):  # Only its results tell whether it has several metrics.
             _sklearn.insert_error_scores(records, self.error_score)
@@ -194,7 +194,9 @@ class PathSearchCV(GridSearchCV):
             return
         streams = self.verbose and get_active_backend()[0].supports_return_generator
         parallel = Parallel(
-            self.n_jobs, pre_dispatch=self.pre_dispatch, return_as="generator" if streams else "list"
+            self.n_jobs,
+            pre_dispatch=self.pre_dispatch,
+            return_as="generator" if streams else "list",
         )
         results = parallel(delayed(evaluate_one)(study, task) for task in tasks)
         yield from itertools.chain.from_iterable(results)

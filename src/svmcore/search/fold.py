@@ -101,7 +101,9 @@ class Fold:
         """Return the model, X and y for the scorer."""
         model, study = fitted.model, self.study
         plain = _asks_only_for_predictions(study.scorer) and type(model) in FAMILIES
-        if plain and not (self.pipeline and study.score_params and get_config()["enable_metadata_routing"]):
+        if plain and not (
+            self.pipeline and study.score_params and get_config()["enable_metadata_routing"]
+        ):
             try:
                 if held_out:
                     return fitted.stand_in or model, *self.held_out

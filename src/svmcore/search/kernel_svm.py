@@ -100,7 +100,10 @@ def _without_residue(problems: DualProblems, found: Solutions) -> Array:
     if not residue.any():
         return np.empty(0, dtype=np.intp)
     second = np.arange(len(beta)) >= problems.spread(problems.offsets[:-1] + problems.split)
-    pinned = [problems.total(residue & g) * ~problems.total(free & g).astype(bool) for g in (second, ~second)]
+    pinned = [
+        problems.total(residue & g) * ~problems.total(free & g).astype(bool)
+        for g in (second, ~second)
+    ]
     beta[residue] = stop[residue]
     return np.flatnonzero(sum(pinned))
 
