@@ -19,7 +19,7 @@ TIGHT = {"tol": 1e-8}
 GAMMAS, CS = {"gamma": ["scale", 0.05]}, {"C": [10, 0.1, 1]}
 BANDWIDTHS = {"bandwidth": ["scale", 0.7, np.inf]}
 CASES = [
-    (SVC(**TIGHT, class_weight="balanced"), CS | GAMMAS),
+    (SVC(**TIGHT, class_weight="balanced"), {"C": [10, 1, 3]} | GAMMAS),
     (SVC(**TIGHT), CS | {"kernel": ["linear", "poly"], "degree": [2], "coef0": [0, 1]}),
     (SVC(**TIGHT, kernel=laplacian_kernel), CS),
     (svmcore.NuSVC(**TIGHT), {"nu": [0.3, 0.5]} | GAMMAS),
