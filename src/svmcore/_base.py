@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import validate_parameter_constraints
 
 #: Raise this when the meaning of a saved attribute changes, and migrate in ``__setstate__``.
 FORMAT_VERSION = 1
@@ -22,6 +25,14 @@ def public(cls: Class) -> Class:
     """Make pickles name the class ``svmcore.<name>``, so that its file can move."""
     cls.__module__ = "svmcore"
     return cls
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into svmcore, however deep this call is."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("svmcore."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def atomic_fit(fit: Fit) -> Fit:
@@ -47,12 +58,32 @@ def atomic_fit(fit: Fit) -> Fit:
     return cast(Fit, guarded)
 
 
+def _check_parameter(cls: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(cls._parameter_constraints, {name: value}, cls.__name__)
+
+
+# Checking the parameters afresh would be a quarter of a small fit's time.
+_check_constant = functools.lru_cache(maxsize=1024, typed=True)(_check_parameter)
+_CONSTANTS = (bool, int, float, str, type(None))
+
+
 class Estimator(BaseEstimator):
     """Base class whose saved state is its parameters and plain arrays, with a format version."""
 
     # A slot keeps packed copies out of __dict__, and so out of pickles and comparisons.
     __slots__ = ("_memo",)
     _memo: tuple[tuple[Any, ...], list[Any], Any] | None
+
+    @classmethod
+    @functools.lru_cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        for name in self._get_param_names():
+            value = getattr(self, name)
+            check = _check_constant if type(value) in _CONSTANTS else _check_parameter
+            check(cast(Any, type(self)), name, value)
 
     def _derived(self, build: Callable[[], Derived], *sources: Any) -> Derived:
         """Return ``build()``, reusing the last result while `sources` are the same objects."""

@@ -13,28 +13,53 @@ from sklearn.utils.validation import validate_data
 from svmcore._typing import Array, Input, Matrix
 
 FLOATS = (np.float64, np.float32)
+_SUMMED_ENTRIES = 2**16  # From here on a sum finds NaN sooner than an array of flags does.
+
+
+def _all_finite(values: Array) -> bool:
+    """May say no to finite values whose sum overflows."""
+    if values.size < _SUMMED_ENTRIES:
+        return bool(np.isfinite(values).all())
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(np.einsum(values, list(range(values.ndim)), [])))
 
 
 def _is_plain(X: Input) -> bool:
     """Whether X is a finite, non-empty float matrix, which scikit-learn would pass unchanged."""
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or X.size == 0:
+    values = X.data if type(X) in (sparse.csr_array, sparse.csr_matrix) else X
+    if type(values) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or 0 in X.shape:
         return False
-    if X.size < 2**16:
-        return bool(np.isfinite(X).all())
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(np.einsum("ij->", X)))
+    return _all_finite(values)
+
+
+def is_plain_vector(y: Input) -> bool:
+    """Whether y is a finite, non-empty, one-dimensional array of numbers."""
+    numbers = type(y) is np.ndarray and y.ndim == 1 and y.size > 0 and y.dtype.kind in "biuf"
+    return numbers and (y.dtype.kind != "f" or _all_finite(y))
+
+
+def _require_inside(indices: Array, count: int, valid: bool = True) -> None:
+    if not valid or (indices.size and (indices.min() < 0 or indices.max() >= count)):
+        raise ValueError("The sparse matrix has indices outside its shape. Build it again.")
 
 
 def canonical(X: Matrix) -> Matrix:
-    """Return a CSR matrix with sorted, distinct columns in each row; leave X as it is."""
-    if not sparse.issparse(X):
+    """Return sparse X as CSR with sorted, distinct columns in each row; leave X as it is.
+
+    SciPy's conversions trust the indices, and some sort their input in place, so this comes first.
+    """
+    if not sparse.issparse(X) or X.ndim != 2:
         return X
+    if X.format == "coo":
+        _require_inside(X.row, X.shape[0])
+        _require_inside(X.col, X.shape[1])
+    if X.format not in ("csr", "csc"):
+        X = X.tocsr()
     # SciPy's cached flags go stale when users edit the arrays, so ask a fresh view.
     view = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-    if view.nnz and (
-        np.diff(view.indptr).min() < 0 or view.indices.min() < 0 or view.indices.max() >= X.shape[1]
-    ):
-        raise ValueError("The sparse matrix has indices outside its shape. Build it again.")
+    ordered = bool((view.indptr[:-1] <= view.indptr[1:]).all())
+    _require_inside(view.indices, X.shape[X.format == "csr"], ordered)
+    view = view.tocsr()
     if not view.has_canonical_format:
         view = view.copy()
         view.sum_duplicates()
@@ -43,23 +68,59 @@ def canonical(X: Matrix) -> Matrix:
 
 def check_matrix(X: Input) -> Matrix:
     """Return X as a finite float array or canonical CSR matrix."""
+    X = canonical(X)
     return X if _is_plain(X) else canonical(check_array(X, accept_sparse="csr", dtype=FLOATS))
+
+
+def _library(X: Input) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
+def _float_values(X: Input) -> tuple[Input, list[str] | None]:
+    """Return a list, array or frame of numbers as floats, with its names; else X itself."""
+    names = None
+    if type(X).__name__ == "DataFrame" and _library(X) in ("pandas", "polars"):
+        names = X.columns if _library(X) == "polars" else X.columns.tolist()
+        if set(map(type, names)) != {str} or len(set(names)) < len(names):
+            return X, None
+        values = X.to_numpy()
+    elif type(X) in (list, np.ndarray):
+        values = np.asarray(X)
+    else:
+        return X, None
+    if values.dtype.kind not in "biuf":
+        return X, None
+    return values if values.dtype in FLOATS else values.astype(np.float64), names
 
 
 def check_X(estimator: Any, X: Input, *, reset: bool = False) -> Matrix:
     """Check X as `check_matrix` does; record its features (`reset`) or compare them."""
-    if "feature_names_in_" not in estimator.__dict__ and _is_plain(X):
+    X = canonical(X)
+    values, names = _float_values(X)
+    if _is_plain(values):
+        fitted = estimator.__dict__
         if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if getattr(estimator, "n_features_in_", None) == X.shape[1]:
-            return X
+            fitted["n_features_in_"] = values.shape[1]
+            fitted.pop("feature_names_in_", None)
+            if names is not None:
+                fitted["feature_names_in_"] = np.array(names, dtype=object)
+        known = fitted["feature_names_in_"].tolist() if "feature_names_in_" in fitted else None
+        if known == names and getattr(estimator, "n_features_in_", None) == values.shape[1]:
+            return values
     return canonical(validate_data(estimator, X, accept_sparse="csr", dtype=FLOATS, reset=reset))
 
 
 def check_y(estimator: Any, y: Input, n_rows: int, *, multi_output: bool = False) -> Array:
     """Return y as an array with `n_rows` rows and no NaN, in its own dtype."""
-    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    if not (plain and np.isfinite(y).all()):
+    # Other containers, such as pandas's nullable types, have conversions of their own.
+    simple = isinstance(getattr(y, "dtype", None), np.dtype) or _library(y) in (
+        "builtins",
+        "polars",
+    )
+    values = np.asarray(y) if simple else y
+    if is_plain_vector(values):
+        y = values
+    else:
         if y is None:
             raise ValueError(
                 f"This {type(estimator).__name__} estimator requires y to be passed, "
@@ -86,9 +147,12 @@ def check_real_y(estimator: Any, y: Input, n_rows: int, *, multi_output: bool = 
 def check_labels(estimator: Any, y: Input, n_rows: int) -> tuple[Array, Array]:
     """Return the sorted classes and each row's position among them."""
     y = check_y(estimator, y, n_rows)
-    if y.dtype.kind not in "biu":
+    if y.dtype.kind not in "biufU":
         check_classification_targets(y)
     classes = np.unique(y)
-    if y.dtype.kind in "iu" and 2 * len(classes) > n_rows:
-        check_classification_targets(y)  # Warns that this looks like a regression target.
+    fractional = y.dtype.kind == "f" and (
+        (classes % 1).any() or float(np.abs(classes).max()) > 2**53
+    )
+    if y.dtype.kind in "iufU" and (fractional or 2 * len(classes) > n_rows):
+        check_classification_targets(y)  # Refuses or warns of a regression target.
     return classes, np.asarray(np.searchsorted(classes, y))

@@ -8,6 +8,9 @@ import numpy as np
 from sklearn.utils import check_array, compute_class_weight
 
 from svmcore._typing import Array, Input
+from svmcore._validation import is_plain_vector
+
+_HEAVIEST = 1e150  # Sums and squares of weights up to this stay within float64.
 
 
 def check_weights(sample_weight: Input, n_rows: int) -> Array:
@@ -16,15 +19,21 @@ def check_weights(sample_weight: Input, n_rows: int) -> Array:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    if is_plain_vector(sample_weight):
+        weights = sample_weight.astype(np.float64, copy=False)
+    else:
+        weights = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight and X have incompatible shapes: {weights.shape} against {n_rows} rows. "
             "Pass one weight for each row."
         )
-    if weights.max() <= 0:
+    heaviest = weights.max()
+    if heaviest > _HEAVIEST:
+        raise ValueError(f"sample_weight reaches {heaviest:g}, too much to sum. Scale it down.")
+    if heaviest <= 0:
         raise ValueError(
             "Invalid input - all samples have zero or negative weights. "
             "At least one weight must be above zero."

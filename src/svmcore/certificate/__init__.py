@@ -39,8 +39,11 @@ def certify(model: Any, X: Input, y: Input = None, sample_weight: Input = None) 
     (0.5, 0.0, 2.0)
     """
     check_is_fitted(model)
-    if hasattr(model, "support_"):
+    if hasattr(model, "support_vectors_"):
         return certify_kernel(model, X, y, sample_weight)
     if hasattr(model, "duality_gap_"):
         return certify_linear(model, X, y, sample_weight)
-    raise TypeError(f"certify takes a support vector machine, got {type(model).__name__}.")
+    raise TypeError(
+        f"certify takes a support vector machine, got {type(model).__name__}. For a pipeline or "
+        "a search, pass the SVM inside it with the data that reached that SVM."
+    )

@@ -18,6 +18,7 @@ from svmcore.certificate.result import Certificate, stack
 
 _BLOCK_ROWS = 1024  # A block of kernel values is at most this squared.
 _ROUNDING = 1e-10  # The relative error allowed in a bound or a sum.
+_NARROW = 256  # Sparse blocks of up to this many features are made dense, and so can be centred.
 _FAR = 100.0  # Beyond gamma·|x|² of this, expanding |x − z|² would lose digits.
 
 
@@ -39,8 +40,8 @@ def _kernel_block(model: Any, X: Input, rows: Array, columns: Array) -> Array:
     if callable(model.kernel):
         return _dense(model.kernel(A, B))
     A, B = A.astype(np.float64), B.astype(np.float64)
-    if model.kernel == "rbf" and not sparse.issparse(X):
-        return _rbf(A, B, model._gamma)
+    if model.kernel == "rbf" and (not sparse.issparse(X) or X.shape[1] <= _NARROW):
+        return _rbf(_dense(A), _dense(B), model._gamma)
     if model.kernel == "rbf":
         return pairwise_kernels(A, B, metric="rbf", gamma=model._gamma)
     inner = model._gamma * _dense(A @ B.T) + model.coef0
@@ -75,11 +76,21 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, f
 
 
 def _gap(
-    residual: Array, beta: Array, low: Any, high: Any, total: float = 0.0, epsilon: float = 0.0
+    residual: Array,
+    beta: Array,
+    low: Any,
+    high: Any,
+    total: float = 0.0,
+    epsilon: float = 0.0,
+    cancelled: float = 0.0,
 ) -> float:
-    """Return the KKT gap of one group of variables that must sum to `total`."""
+    """Return the KKT gap of one group of variables that must sum to `total`.
+
+    `cancelled` is the size of any terms that met in β, and left their rounding errors there.
+    """
     above, below = beta > high * (1 + _ROUNDING), beta < low * (1 + _ROUNDING)
-    if above.any() or below.any() or abs(beta.sum() - total) > 1e-8 * np.abs(beta).sum():
+    slack = 1e-8 * np.abs(beta).sum() + 1e-14 * cancelled
+    if above.any() or below.any() or not abs(beta.sum() - total) <= slack:
         return np.inf
     rise = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < high * (1 - _ROUNDING)]
     fall = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > low * (1 - _ROUNDING)]
@@ -128,7 +139,7 @@ def _regression(
     epsilon = errors[order][min(np.searchsorted(np.cumsum(bound[order]), budget), len(y) - 1)]
     loss = budget * epsilon + bound @ np.maximum(0.0, errors - epsilon)
     if np.abs(beta).sum() < budget * (1 - 1e-8):  # Unspent budget means that the tube has closed.
-        gap = _gap(residual, beta, -bound, bound)
+        gap = _gap(residual, beta, -bound, bound, cancelled=budget)
     else:
         above = _gap(residual, np.maximum(beta, 0.0), 0.0, bound, budget / 2)
         gap = max(above, _gap(residual, np.minimum(beta, 0.0), -bound, 0.0, -budget / 2))
@@ -142,9 +153,24 @@ def _one_class(model: Any, X: Input, rows: Array, beta: Array, weights: Array) -
     return _certificate(quadratic, loss, 0.0, _gap(-outputs, beta, 0.0, weights, total))
 
 
+def _holds_support_vectors(model: Any, X: Input) -> bool:
+    """Whether the vectors that the model predicts with are the rows that the proof is about."""
+    if callable(model.kernel) or model.kernel == "precomputed":
+        return True
+    rows, vectors = X[model.support_], model.support_vectors_
+    if rows.shape != vectors.shape:
+        return False
+    if sparse.issparse(rows) or sparse.issparse(vectors):
+        return not (sparse.csr_array(rows) != sparse.csr_array(vectors)).nnz
+    return np.array_equal(rows, vectors)
+
+
 def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Certificate:
     if not callable(model.kernel):
         X = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32))
+        if sparse.issparse(X):
+            X = X.copy()
+            X.sum_duplicates()
     n_rows, supervised = _num_samples(X), is_classifier(model) or is_regressor(model)
     weights = np.ones(n_rows) * (1.0 if sample_weight is None else np.asarray(sample_weight, float))
     y = column_or_1d(y) if supervised else weights
@@ -152,6 +178,11 @@ def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Cert
         raise ValueError(
             f"The model was fitted to {model.shape_fit_[0]} rows, but got {n_rows} rows and "
             f"{len(y)} targets. certify needs the training data."
+        )
+    if not _holds_support_vectors(model, X):
+        raise ValueError(
+            "The model's support vectors are not the rows support_ of X. certify needs the "
+            "training data, in the same order and after the same preprocessing."
         )
     coefficients = _dense(model.dual_coef_)
     if not is_classifier(model):
@@ -172,6 +203,11 @@ def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Cert
             mine = slice(ends[own] - model.n_support_[own], ends[own])
             beta[model.support_[mine]] = flip * coefficients[row, mine]
         rows, sizes = np.concatenate([members[i], members[j]]), [len(members[i]), len(members[j])]
+        if not all(sizes) or np.count_nonzero(beta[rows]) < np.count_nonzero(beta):
+            raise ValueError(
+                "The model's classes and support vectors do not match these labels and weights. "
+                "certify needs the y and sample_weight that fit was given."
+            )
         sign = np.repeat([1.0, -1.0], sizes)
         scaled = weights[rows] * np.repeat(model.class_weight_[[i, j]], sizes)
         intercept = flip * model.intercept_[pair]

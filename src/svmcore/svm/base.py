@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,7 +12,7 @@ from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from svmcore._base import atomic_fit
+from svmcore._base import atomic_fit, warn_caller
 from svmcore._progress import Report, progress_bar
 from svmcore._typing import Array, Input
 from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
@@ -29,6 +28,8 @@ _WHOLE_MATRIX_ROWS = 1024
 # A hard margin is a bound this large, over K(x, x). Near it float64 can no longer resolve a margin.
 _HARD_MARGIN_BOUND = 1e11
 _SAMPLE_ROWS = 256  # Enough for a typical K(x, x).
+_SYMMETRY_ROWS = 32  # A sample; reading a whole matrix across its rows can take longer than a fit.
+_ASYMMETRY = 1e-4  # Well above the rounding of a matrix computed in float32.
 _SCALE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 
 POSITIVE_C = [Interval(Real, 0.0, None, closed="right")]
@@ -59,6 +60,17 @@ class Machines(NamedTuple):
     sigmoid: Array  # Platt's A and B, or no columns
 
 
+def _warn_if_asymmetric(K: Array) -> None:
+    step = -(-len(K) // _SYMMETRY_ROWS)
+    sample = K[::step, ::step]
+    if np.abs(sample / 2 - sample.T / 2).max() > _ASYMMETRY * np.abs(sample).max():
+        warn_caller(
+            "The kernel matrix is not symmetric, so the model has no optimum to reach. Put its "
+            "rows and columns in the same order, or use (K + K.T) / 2.",
+            UserWarning,
+        )
+
+
 def _renumbered(report: Report, solved: int) -> Report:
     return lambda finished, gap: report(solved + finished, gap)
 
@@ -79,6 +91,7 @@ class KernelSVM(FittedSVM):
         "warm_start": ["boolean"],
     }
     _cure: ClassVar[str] = "lower C"  # What makes this estimator's problem better conditioned.
+    _why_stalled: ClassVar[str] = "float64 cannot resolve so small a gap for this problem"
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, given as its ``locals()``."""
@@ -152,7 +165,7 @@ class KernelSVM(FittedSVM):
         if previous is not None and previous.shape_fit_[0] != len(data.weights):
             previous = None
         try:
-            operator = self._operator(data)
+            operator = self._operator(self._without_removed_rows(data))
             machines = self._solve_all(operator, data, previous)
         except OverflowError as error:
             raise ValueError(
@@ -175,6 +188,14 @@ class KernelSVM(FittedSVM):
             )
         return data
 
+    def _without_removed_rows(self, data: Training) -> Training:
+        """Put a row that counts in place of each that does not, whose values may be anything."""
+        if data.weights.all() or not Kernel(self.kernel).is_builtin:
+            return data
+        rows = np.arange(len(data.weights))
+        counts = (data.weights > 0) | (data.sample_weight > 0)
+        return data._replace(X=data.X[np.where(counts, rows, counts.argmax())])
+
     def _operator(self, data: Training) -> KernelOperator:
         """Settle the kernel's parameters and the bound C, and return the training operator."""
         X, n_rows = data.X, len(data.weights)
@@ -186,6 +207,8 @@ class KernelSVM(FittedSVM):
         small = n_rows <= _WHOLE_MATRIX_ROWS and 8 * n_rows**2 <= self.cache_size * 2**20
         if callable(self.kernel) and small:
             kernel, X = Kernel("precomputed"), call_kernel(self.kernel, X, X)
+        if kernel.name == "precomputed":
+            _warn_if_asymmetric(X)
         operator = KernelOperator(kernel, X, diagonal=True, centred=self._sums_to_zero)
         self._C = float(getattr(self, "C", 1.0))
         if self._is_hard:
@@ -288,7 +311,7 @@ class KernelSVM(FittedSVM):
         if operator.origin is not None:
             self.intercept_ = self.intercept_ - self._linear_weights() @ operator.origin
         if self.fit_status_:
-            warnings.warn(self._shortfall(machines), ConvergenceWarning, stacklevel=4)
+            warn_caller(self._shortfall(machines), ConvergenceWarning)
 
     def _shortfall(self, machines: Machines) -> str:
         limited = machines.outcome == Outcome.STEP_LIMIT
@@ -297,10 +320,10 @@ class KernelSVM(FittedSVM):
         cause = (
             "the problem is so ill-conditioned that the solver has almost stopped gaining"
             if limited.any()
-            else "float64 cannot resolve a smaller gap for this problem"
+            else self._why_stalled
         )
         return (
-            f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g} (tol={self.tol:g}) "
-            f"because {cause}. {_SCALE} Or {self._cure}, lower a polynomial kernel's gamma or "
-            "degree, or raise tol."
+            f"{type(self).__name__} could not be certified at tol={self.tol:g}, because {cause}. "
+            f"It stopped at a KKT gap of {self.kkt_gap_:.3g}. {_SCALE} Or {self._cure}, lower a "
+            "polynomial kernel's gamma or degree, or raise tol."
         )

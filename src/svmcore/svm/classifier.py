@@ -22,6 +22,7 @@ from svmcore.solvers.dual import DualProblems, Solutions, offsets_of
 from svmcore.solvers.probability import couple, fit_sigmoids
 from svmcore.svm import pairs
 from svmcore.svm.base import KernelSVM, Machines, Training
+from svmcore.svm.label_order import most_votes_in_order
 
 _BATCH_VARIABLES = 2**20  # Bounds the memory for stating problems, however many classes there are.
 _FOLDS = 5
@@ -58,6 +59,8 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         "Invalid input - all samples with positive weights belong to the same class. "
         "Give rows of at least two classes a positive weight."
     )
+    # The order in which classes win ties, if the model came from a LIBSVM file that has another.
+    _vote_order: Array | None = None
 
     def _pair_problems(self, pairs: pairs.PairRows, weights: Array) -> DualProblems:
         raise NotImplementedError
@@ -144,6 +147,7 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
 
     def _store_coefficients(self, data: Training, machines: Machines) -> None:
         n_classes = len(self.classes_)
+        self.__dict__.pop("_vote_order", None)
         column = np.zeros(len(data.y), dtype=np.intp)
         column[machines.row] = 1
         self.support_ = pairs.rows_by_class(data.y, np.flatnonzero(column))
@@ -190,6 +194,8 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
 
     def _winners(self, decisions: Array) -> Array:
         n_classes = len(self.classes_)
+        if self._vote_order is not None and not self.break_ties:
+            return self.classes_.take(most_votes_in_order(decisions, self._vote_order))
         if n_classes == 2:
             return self.classes_.take(decisions[:, 0] >= 0)
         if self.break_ties:

@@ -49,8 +49,10 @@ class Expansion:
         self._intercept, self._tol = intercept, tol
         self._weights = None if weights is None else weights.T
         n_vectors, n_outputs = coefficients.shape
-        self._values_per_row = n_outputs + (0 if kernel.is_builtin else n_vectors)
-        if weights is None and kernel.is_builtin and n_vectors:
+        self._values_per_row = n_outputs + (n_vectors if callable(kernel.name) else 0)
+        if weights is None and not callable(kernel.name) and n_vectors:
+            if kernel.name == "precomputed":  # Only the queries' rows of the table are ever read.
+                vectors = np.broadcast_to(0.0, (np.max(vectors) + 1,) * 2)
             self._operator = KernelOperator(kernel, vectors)
             self._prepared = prepare_weights(coefficients)
         elif weights is not None and n_outputs * weights.shape[1] <= _BATCH_VALUES:
@@ -78,7 +80,7 @@ class Expansion:
         if callable(name):
             return call_kernel(name, X, self._vectors) @ coefficients
         if name == "precomputed":
-            return X[:, self._vectors] @ coefficients
+            return self._operator.against(X).apply(self._prepared, columns=self._vectors)
         crossed = self._operator.against(X)
         if X.dtype == np.float32 and self._float32_is_accurate:
             sums = crossed.apply(self._prepared, dtype=np.float32)

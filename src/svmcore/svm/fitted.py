@@ -26,7 +26,7 @@ def is_array(X: Input) -> bool:
 
 
 def _finite_floats(M: Matrix) -> Matrix:
-    M = canonical(M.tocsr()) if sparse.issparse(M) else np.asarray(M)
+    M = canonical(M) if sparse.issparse(M) else np.asarray(M)
     M = M.astype(np.float64, copy=False)
     if not np.isfinite(M.data if sparse.issparse(M) else M).all():
         raise ValueError("The model was altered: a fitted attribute holds NaN or infinity.")
@@ -60,7 +60,7 @@ class FittedSVM(Estimator):
     def _check_X(self, X: Input, *, reset: bool = False) -> Input:
         kernel = self.kernel if reset else self._kernel
         if callable(kernel):
-            return X.tocsr() if sparse.issparse(X) else X
+            return canonical(X)
         if kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
         return check_X(self, X, reset=reset)

@@ -13,6 +13,7 @@ from svmcore._typing import Array, Matrix
 from svmcore.solvers.dual import offsets_of, ranges
 
 _BELOW_ZERO = -np.finfo(float).tiny
+_DENSE_ENTRIES = 1024  # Up to here, building and calling a sparse matrix costs more than it saves.
 
 
 class PairRows(NamedTuple):
@@ -56,7 +57,7 @@ def coefficient_row(own: Array, other: Array) -> Array:
 
 
 def coefficients_by_pair(dual_coef: Array, n_support: Array) -> Matrix:
-    """Return dual_coef_ as a sparse matrix with a row a support vector and a column a pair."""
+    """Return dual_coef_ with a row a support vector and a column a pair; sparse unless small."""
     n_classes = len(n_support)
     vector, row = np.nonzero(dual_coef.T)
     own = np.repeat(np.arange(n_classes), n_support)[vector]
@@ -64,6 +65,10 @@ def coefficients_by_pair(dual_coef: Array, n_support: Array) -> Matrix:
     first, second = np.minimum(own, other), np.maximum(own, other)
     pair = first * (2 * n_classes - first - 1) // 2 + second - first - 1
     shape = dual_coef.shape[1], n_classes * (n_classes - 1) // 2
+    if shape[0] * shape[1] <= _DENSE_ENTRIES:
+        by_pair = np.zeros(shape)
+        by_pair[vector, pair] = dual_coef[row, vector]
+        return by_pair
     starts = offsets_of(np.bincount(vector, minlength=shape[0]))
     return sparse.csr_array((dual_coef[row, vector], pair, starts), shape=shape)
 

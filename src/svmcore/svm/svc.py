@@ -107,7 +107,11 @@ class NuSVC(OneVsOneSVM):
         **OneVsOneSVM._parameter_constraints,
         "nu": NU,
     }
-    _cure = "raise nu (the margin vanishes when nu is below the share of rows that overlap)"
+    _cure = "raise nu"
+    _why_stalled = (
+        "the margin is too narrow for float64 (it vanishes when nu is below the share of rows "
+        "that overlap)"
+    )
     _one_class_left = f"The specified nu is infeasible. {OneVsOneSVM._one_class_left}"
 
     def __init__(
