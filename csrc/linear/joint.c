@@ -11,23 +11,32 @@ static const double CYCLES_PER_GAIN = 8;
 /* Rows between two looks for Ctrl-C within an epoch, which costs a pass for each class. */
 enum { POLL_ROWS = 1024 };
 
-/* Replace `values` by the nearest point of the simplex (Michelot 1986). A lone share is exactly 1. */
-static void project(double *values, int32_t count)
+/* Replace `values` by the nearest shares (Michelot 1986), where entry `own` may fall to -1. If
+ * `own` is negative, that class is not among them and has fallen to -1. Bounds are met exactly. */
+static void project(double *values, int32_t count, int32_t own)
 {
-    double top = values[0], cut = -1;
-    for (int32_t m = 1; m < count; m++) top = values[m] > top ? values[m] : top;
-    for (int32_t m = 0; m < count; m++) values[m] -= top;
-    for (int32_t before = count + 1;;) {
-        double sum = 0;
-        int32_t above = 0;
+    double mine = own < 0 ? -INFINITY : values[own], top = -INFINITY;
+    if (own >= 0) values[own] = -INFINITY;
+    for (int32_t m = 0; m < count; m++) top = values[m] > top ? values[m] : top;
+    double cut = fmax(top - 1, mine), spent = 0;
+    int32_t above = 0;
+    for (int32_t before = count + 1;; before = above) {
+        bool mine_held = mine - cut > -1;
+        double sum = mine_held ? mine : -1;
+        above = mine_held;
         for (int32_t m = 0; m < count; m++) {
             above += values[m] > cut;
-            sum += values[m] * (values[m] > cut);
+            sum += values[m] > cut ? values[m] : 0;
         }
         if (above >= before || above == 0) break;
-        cut = (sum - 1) / above, before = above;
+        cut = sum / above;
     }
-    for (int32_t m = 0; m < count; m++) values[m] = (values[m] - cut) * (values[m] > cut);
+    bool fallen = !(mine - cut > -1);
+    for (int32_t m = 0; m < count; m++) {
+        values[m] = fallen && above <= 1 ? values[m] == top && spent == 0 : (values[m] > cut ? values[m] - cut : 0);
+        spent += values[m];
+    }
+    if (own >= 0) values[own] = fallen ? -1 : -fmin(spent, 1);
 }
 
 /* ---- For Newton's method ---- */
@@ -49,7 +58,7 @@ static void project_some(void *context, svm_job *job)
         int32_t end = svm_chunk_start(size, chunk + 1, c->n_chunks);
         for (int32_t i = svm_chunk_start(size, chunk, c->n_chunks); i < end; i++) {
             for (int64_t m = 0; m < n_classes; m++) values[m] = c->gains[m * size + i];
-            project(values, n_classes);
+            project(values, n_classes, c->loss->label[i]);
             for (int64_t m = 0; m < n_classes; m++) c->out[m * size + i] = values[m];
         }
     }
@@ -78,10 +87,10 @@ static svm_derivatives differentiate(const void *context, svm_run *run, double s
         const double *slope = c->slope + i;
         for (int64_t m = 0; m < n_classes; m++)
             values[m] = c->gains[m * size + i] + step * slope[m * size];
-        project(values, n_classes);
+        project(values, n_classes, c->loss->label[i]);
         double first = 0, count = 0, sum = 0, squares = 0;
         for (int64_t m = 0; m < n_classes; m++) {
-            double along = slope[m * size], held = values[m] > 0;
+            double along = slope[m * size], held = values[m] > -(m == c->loss->label[i]);
             first += (values[m] - c->shares[m * size + i]) * along;
             count += held, sum += held * along, squares += held * along * along;
         }
@@ -107,7 +116,6 @@ typedef struct {
     const svm_design *design;
     const svm_design_kernels *kernels;
     const svm_joint_loss *loss;
-    const int32_t *label;
     double *shares, *coef, *norms, *gains, *values;
     /* The rows still visited, and for each the classes that are not set aside. */
     int32_t *order, count, *classes, *n_open;
@@ -133,22 +141,24 @@ static double visit(descent *d, int32_t i)
 {
     int64_t size = d->loss->size, width = svm_design_width(d->design);
     int32_t *classes = d->classes + (int64_t)i * d->loss->n_classes, count = d->n_open[i], kept = 0;
+    int32_t label = d->loss->label[i], own = -1;
     double *shares = d->shares + i, highest = -INFINITY, lowest_held = INFINITY;
     for (int32_t j = 0; j < count; j++) {
         int32_t m = classes[j];
-        d->gains[j] = d->kernels->row_product(d->design, i, d->coef + m * width) + (m != d->label[i]);
+        d->gains[j] = d->kernels->row_product(d->design, i, d->coef + m * width) + (m != label);
         highest = fmax(highest, d->gains[j]);
-        if (shares[m * size] > 0) lowest_held = fmin(lowest_held, d->gains[j]);
+        if (shares[m * size] > -(m == label)) lowest_held = fmin(lowest_held, d->gains[j]);
     }
     double weight = d->loss->weight[i], reach = 1 / fmax(weight * d->norms[i], 1e-100);
     for (int32_t j = 0; j < count; j++) {
         if (d->gains[j] < lowest_held - d->shrink_beyond) continue;
         d->values[kept] = shares[classes[j] * size] + (d->gains[j] - highest) * reach;
+        if (classes[j] == label) own = kept;
         classes[kept++] = classes[j];
     }
     d->n_open[i] = kept;
     if (!(highest > lowest_held)) return 0;
-    project(d->values, kept);
+    project(d->values, kept, own);
     for (int32_t j = 0; j < kept; j++) {
         double change = shares[classes[j] * size] - d->values[j];
         if (change != 0) d->kernels->add_row(d->design, i, weight * change, d->coef + classes[j] * width);
@@ -199,7 +209,7 @@ static void descend(descent *d, const svm_goal *goal, svm_descent_result *result
 }
 
 svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *loss,
-                             const int32_t *label, const svm_goal *goal, const svm_monitor *monitor,
+                             const svm_goal *goal, const svm_monitor *monitor,
                              double *shares, double *coef, svm_descent_result *result)
 {
     svm_run run;
@@ -208,7 +218,6 @@ svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *los
     descent d = {.design = design,
                  .kernels = SVM_PICK(svm_design, design->matrix.precision),
                  .loss = loss,
-                 .label = label,
                  .shares = shares,
                  .coef = coef,
                  .shrink_beyond = INFINITY,

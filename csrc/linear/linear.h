@@ -116,12 +116,14 @@ svm_status svm_descend(svm_descent *problems, int32_t count, const svm_monitor *
 /* ---- Crammer and Singer's multi-class loss ----
  *
  * Class m has the weights w(m), and row i the gains g(m) = z(i).w(m) + (m != label(i)). The row's
- * dual variables are shares p in the simplex, and w(m) = sum weight(i) ((m == label(i)) - p(m)) z(i).
- * Matrices have a row for each class.
+ * dual variables are shares p that sum to zero, with p(m) >= -(m == label(i)): a simplex, moved so
+ * that small shares keep their digits. w(m) = -sum weight(i) p(m) z(i). Matrices have a row for
+ * each class.
  */
 typedef struct {
     int32_t size, n_classes;
     const double *weight;
+    const int32_t *label;
 } svm_joint_loss;
 
 /* Each column of `shares` becomes the point of the simplex nearest to that column of `gains`. */
@@ -135,7 +137,7 @@ svm_status svm_joint_search(const svm_joint_loss *loss, const double *gains, con
 
 /* Improve `shares` and the matching `coef` until the goal's violation is met; its gap is ignored. */
 svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *loss,
-                             const int32_t *label, const svm_goal *goal, const svm_monitor *monitor,
+                             const svm_goal *goal, const svm_monitor *monitor,
                              double *shares, double *coef, svm_descent_result *result);
 
 #endif

@@ -54,6 +54,7 @@ cdef extern from "linear/linear.h" nogil:
     ctypedef struct svm_joint_loss:
         int32_t size, n_classes
         const double *weight
+        const int32_t *label
 
     svm_status svm_design_product(const svm_design *, const double *, const svm_monitor *, double *)
     svm_status svm_design_sum(const svm_design *, svm_summand, const double *, const double *,
@@ -69,9 +70,8 @@ cdef extern from "linear/linear.h" nogil:
                                  double *)
     svm_status svm_joint_search(const svm_joint_loss *, const double *, const double *,
                                 const double *, double, double, const svm_monitor *, double *)
-    svm_status svm_joint_descend(const svm_design *, const svm_joint_loss *, const int32_t *,
-                                 const svm_goal *, const svm_monitor *, double *, double *,
-                                 svm_descent_result *)
+    svm_status svm_joint_descend(const svm_design *, const svm_joint_loss *, const svm_goal *,
+                                 const svm_monitor *, double *, double *, svm_descent_result *)
 
 
 cdef const double *vector_of(const double[::1] vector, int64_t length) except? NULL:
@@ -266,11 +266,13 @@ cdef class JointLoss:
     cdef svm_joint_loss c
     cdef object borrowed
 
-    def __cinit__(self, weight, int32_t n_classes):
-        require_count(len(weight))
+    def __cinit__(self, weight, const int32_t[::1] labels not None, int32_t n_classes):
+        cdef int64_t size = labels.shape[0]
+        require_count(size)
         require(n_classes > 0, "There must be a class.")
-        self.borrowed = weight
-        self.c = svm_joint_loss(len(weight), n_classes, vector_of(weight, len(weight)))
+        require_indices(labels, n_classes)
+        self.borrowed = weight, labels
+        self.c = svm_joint_loss(size, n_classes, vector_of(weight, size), &labels[0])
 
     cdef double *table(self, double[:, ::1] matrix, int32_t length) except? NULL:
         require(matrix is not None and matrix.shape[0] == self.c.n_classes
@@ -300,11 +302,9 @@ cdef class JointLoss:
         monitor.check(status)
         return step
 
-    def descend(self, DesignRows design not None, const int32_t[::1] labels not None, tuple goal,
-                shares, coef, report=None):
+    def descend(self, DesignRows design not None, tuple goal, shares, coef, report=None):
         """Update `shares` and `coef`; return the epochs and whether they converged."""
-        require(design.size == self.c.size == labels.shape[0], "Each row needs one label.")
-        require_indices(labels, self.c.n_classes)
+        require(design.size == self.c.size, "The loss needs one term for each row.")
         cdef svm_goal limits = as_goal(goal)
         cdef double *held = self.table(shares, self.c.size)
         cdef double *weights = self.table(coef, design.width)
@@ -313,7 +313,7 @@ cdef class JointLoss:
         cdef svm_status status
         with nogil:
             status = svm_joint_descend(
-                &design.c, &self.c, &labels[0], &limits, &monitor.c, held, weights, &result
+                &design.c, &self.c, &limits, &monitor.c, held, weights, &result
             )
         monitor.check(status)
         return outcome_of(result)[2:]

@@ -35,7 +35,7 @@ class LossRows:
     def advance(self, step: float, slope: Array) -> int: ...
 
 class JointLoss:
-    def __init__(self, weight: Array, n_classes: int) -> None: ...
+    def __init__(self, weight: Array, labels: Array, n_classes: int) -> None: ...
     def project(self, gains: Array) -> Array: ...
     def search(
         self, gains: Array, shares: Array, slope: Array, descent: float, bend: float
@@ -43,7 +43,6 @@ class JointLoss:
     def descend(
         self,
         design: DesignRows,
-        labels: Array,
         goal: _Goal,
         shares: Array,
         coef: Array,

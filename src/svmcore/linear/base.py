@@ -3,7 +3,7 @@
 Besides scikit-learn's attributes, a fitted model holds `_dual_coef`, a sparse matrix of β / C
 with a row for each problem and a column for each training row. It is the witness that `certify`
 checks and the point from which `warm_start` goes on. With a squared loss, a row is left empty
-where β follows from the residuals.
+on tall data if β follows from the residuals.
 """
 
 from __future__ import annotations
@@ -21,7 +21,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import Estimator
-from svmcore._native import core
 from svmcore._progress import Report, progress_bar
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_X
@@ -29,7 +28,7 @@ from svmcore.linear.intercept import check_intercept, loss_of
 from svmcore.solvers.design import Design
 from svmcore.solvers.l1 import solve_all_l1
 from svmcore.solvers.linear import batch_size, newton_passes, solve_linear
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 #: A problem with no more entries than this is solved to `EXACT_VIOLATION`, which costs nothing.
@@ -53,6 +52,16 @@ def _product(X: Matrix, coef: Matrix) -> Array:
         used = sparse.csr_array((X.data, np.arange(len(X.data)), X.indptr), (X.shape[0], X.nnz))
         return used @ coef.T[X.indices]
     return X @ coef.T
+
+
+def _follows_from_residuals(
+    problem: LinearProblem, found: LinearSolution, l1: bool, tol: float
+) -> bool:
+    """Whether the β of w's residuals proves, with room for other rounding, what `found` does."""
+    image = problem.design.sum_rows(problem.derivative(found.coef))
+    if l1:
+        return bool(np.abs(image).max() <= 1 + tol / 10)
+    return inner(found.coef - image, found.coef - image) <= tol**2 * found.objective
 
 
 class LinearSVM(Estimator):
@@ -136,7 +145,7 @@ class LinearSVM(Estimator):
     ) -> LinearSolution:
         coef, beta = weights[k], self._previous_beta(problem.design, multipliers, k)
         if beta is None and problem.softness:
-            beta = core.LossRows(problem.loss(), problem.target - problem.design.product(coef)).beta
+            beta = problem.derivative(coef)
         elif beta is None:
             beta = np.zeros(problem.design.size)
         return LinearSolution(coef, np.clip(beta, problem.low, problem.high))
@@ -151,7 +160,12 @@ class LinearSVM(Estimator):
             solve_all_l1 if l1 else solve_linear,
         )
         step = batch_size(design, design.size)
-        implied = l1 or (leading.softness and not newton_passes(design, smooth=True))
+        tall = leading.softness and not newton_passes(design, smooth=True)
+
+        def slim(problem: LinearProblem, found: LinearSolution) -> LinearSolution:
+            if tall and _follows_from_residuals(problem, found, l1, self.tol):
+                return found._replace(beta=np.empty(0))
+            return found
 
         def solve_batch(first: int, report: Report | None) -> list[LinearSolution]:
             numbers = range(first, min(first + step, count))
@@ -161,8 +175,7 @@ class LinearSVM(Estimator):
                 for k, problem in zip(numbers, problems, strict=True)
             ]
             counted = report and (lambda finished, gap: report(first + finished, gap))
-            solutions = solve(problems, goal, starts, counted)
-            return [found._replace(beta=np.empty(0)) if implied else found for found in solutions]
+            return list(map(slim, problems, solve(problems, goal, starts, counted)))
 
         with progress_bar(type(self).__name__, self.verbose, count) as report:
             batches = (solve_batch(first, report) for first in range(0, count, step))

@@ -2,9 +2,9 @@
 
     minimise  ½‖W‖² + Σᵢ weightᵢ (maxₘ gₘᵢ − zᵢ·W[yᵢ]),    gₘᵢ = zᵢ·W[m] + (m ≠ yᵢ)
 
-Each row's dual variables are shares p in the simplex, with βₘᵢ = weightᵢ ((m = yᵢ) − pₘᵢ) and
-W = βZ. The methods are those of a `LinearProblem`, with projection onto the simplex in the place
-of clipping to bounds.
+Each row's dual variables are shares p in the simplex Σₘ pₘᵢ = 0, pₘᵢ ≥ −(m = yᵢ), with
+βₘᵢ = −weightᵢ pₘᵢ and W = βZ. A class is held where its share is above that bound. The methods are
+those of a `LinearProblem`, with projection onto the simplex in the place of clipping to bounds.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, THREADED_WIDTH
 from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
-from svmcore.solvers.newton import Measures, first_smoothing, run_stages
+from svmcore.solvers.newton import Measures, first_smoothing, kink_rounding, run_stages
 from svmcore.solvers.newton_system import (
     DIAGONAL_SHARE,
     LARGEST_ORDER,
@@ -106,24 +106,25 @@ class _Iterate:
         self, design: Design, labels: Array, weight: Array, n_classes: int, beta: Array | None
     ) -> None:
         self.design, self.weight = design, weight
-        self.loss = core.JointLoss(weight, n_classes)
+        self.loss = core.JointLoss(weight, labels.astype(np.int32), n_classes)
         self.radius = math.sqrt(design.norms.max())
         self.own = labels == np.arange(n_classes)[:, None]
-        self.shares = self.loss.project(
-            np.subtract(self.own, 0.0 if beta is None else beta / weight, order="C")
-        )
+        self.floor = -self.own.astype(np.int8)
+        self.shares = np.zeros(self.own.shape)
+        if beta is not None:
+            self.shares = self.loss.project(np.ascontiguousarray(-beta / weight))
         self.coef = _sums(design, self.beta)
         self.smoothing, self.centre = 0.0, self.shares
         self.gains, self.gradient = np.empty(0), np.empty(0)  # Set by the first `measure`.
 
     @property
     def beta(self) -> Array:
-        return (self.own - self.shares) * self.weight
+        return self.shares * -self.weight
 
     def begin_stage(self, smoothing: float) -> None:
         self.forecast: tuple[Array, Array] | None = None
         if self.smoothing:
-            held = self.shares > 0
+            held = self.shares > self.floor
             change = _centre(self.gains, held) * (self.weight / smoothing)
             self.forecast = held, self.gradient + _sums(self.design, change)
         self.smoothing, self.centre = smoothing, self.shares
@@ -150,8 +151,10 @@ class _Iterate:
 
     def step(self, precision: float) -> bool:
         forecast, self.forecast = self.forecast, None
-        held, gradient = forecast or (self.shares > 0, self.gradient)
-        direction = self._direction(held, gradient)
+        held, gradient = forecast or (self.shares > self.floor, self.gradient)
+        # The classes' weights sum to zero. No row resists a common move, so rounding would rule it.
+        direction = self._direction(held, gradient - gradient.mean(axis=0))
+        direction -= direction.mean(axis=0)
         descent, smoothing = _flat_inner(self.gradient, direction), self.smoothing
         if not descent < 0:
             return forecast is None
@@ -164,7 +167,7 @@ class _Iterate:
         self.gains -= self.gains.max(axis=0)
         self.gradient += length * direction
         self._respond()
-        settled = np.array_equal(held, self.shares > 0)
+        settled = np.array_equal(held, self.shares > self.floor)
         if forecast is not None:
             return settled and abs(length - 1) < 1e-3
         moved = self.shares - self.centre
@@ -178,11 +181,13 @@ class _Iterate:
             self.gains -= self.gains.max(axis=0)
             self.gradient = self.coef - _sums(self.design, self.beta)
         losses = -inner(self.weight, np.einsum("mi,mi->i", self.gains, self.own))
+        held, lengths = self.shares > self.floor, np.sqrt(self.design.norms)
         return Measures(
             objective=losses + _flat_inner(self.coef, self.coef) / 2,
-            row_gap=-inner(self.weight, np.einsum("mi,mi->i", self.gains, self.shares)),
+            row_gap=losses - inner(self.weight, np.einsum("mi,mi->i", self.gains, self.shares)),
             mismatch=math.sqrt(_flat_inner(self.gradient, self.gradient)),
-            violation=-float((self.gains * (self.shares > 0)).min()),
+            violation=-float((self.gains * held).min()),
+            rounding=kink_rounding(inner(self.weight * (held.sum(axis=0) > 1), lengths), self.coef),
         )
 
 
@@ -201,12 +206,11 @@ def solve_crammer_singer(
     direct = n_classes * design.width <= LARGEST_ORDER
     limits = (*goal, KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES))
     epochs, settled = iterate.loss.descend(
-        design.native, labels.astype(np.int32), limits, iterate.shares, iterate.coef, report
+        design.native, limits, iterate.shares, iterate.coef, report
     )
     found = iterate.measure(afresh=True)
-    gap = found.row_gap + found.mismatch**2 / 2
-    if settled and gap <= goal.relative_gap * found.objective:
-        return LinearSolution(iterate.coef, iterate.beta, found.objective, gap, epochs, True)
+    if settled and found.gap <= found.allowed_gap(goal):
+        return LinearSolution(iterate.coef, iterate.beta, found.objective, found.gap, epochs, True)
     smoothing = first_smoothing(design, weight, iterate.spread, found.violation)
     return run_stages(
         iterate, smoothing, goal, functools.partial(report, 0) if report else unwatched

@@ -23,13 +23,17 @@ from svmcore.solvers.design import Design
 from svmcore.solvers.linear import descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
-from svmcore.solvers.newton_system import Gram
+from svmcore.solvers.newton_system import Gram, NewtonSystem
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
 LEAST_NEWCOMERS = 300
-#: Added to H, as a share of its diagonal over all rows, so that each step has one solution.
-DAMPING = 1e-13
-#: A step is solved until its violation is this share of the present one.
+#: Squared pivots of H, scaled to a unit diagonal, that are mere rounding and that are surely not.
+DEPENDENT_PIVOT, INDEPENDENT_PIVOT = 1e-14, 1e-10
+#: If so many steps do not suffice, the Gram matrix may have rounded away part of H.
+GRAM_STEPS = 40
+#: The second round removes the rounding errors of the first.
+POLISHING_ROUNDS = 2
+#: A step is solved until its violation is this share of the least so far.
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
@@ -41,38 +45,72 @@ class _Steps:
     def __init__(self, problem: LinearProblem) -> None:
         self.design, self.softness = problem.design, problem.softness
         design = problem.design
-        self.diagonal = design.native.sum_squares(problem.weight) / problem.softness
+        # The least diagonal of H, for features whose rows are all outside the margin.
+        self.floor = EPSILON * design.native.sum_squares(problem.weight) / problem.softness
         # A root of the Gram matrix stands in for the columns of Z if it has fewer entries.
         tall = design.width**2 <= design.size * design.row_entries
         self.gram = Gram(design) if tall else None
 
-    def _root(self, curvature: Array, features: Array) -> Design:
-        """Return A, which has a row for each of the features."""
-        if self.gram is not None:
-            unit = np.sqrt(self.diagonal[features])
-            matrix = self.gram.update(curvature, EPSILON * self.diagonal)[features][:, features]
-            matrix /= self.softness * unit[:, None] * unit
-            factor, order, rank, _ = lapack.dpstrf(matrix, tol=DAMPING / 10, lower=True)
-            root = np.zeros((len(features), max(rank, 1)))
-            root[order - 1, :rank] = np.tril(factor[:, :rank])
-            return Design(root * unit[:, None])
+    def _short_root(self, gram: Gram, curvature: Array, features: Array) -> Design | None:
+        """Return a Cholesky factor of H; None if rounding blurs the line to dependent features."""
+        matrix = gram.update(curvature, self.floor)[features][:, features] / self.softness
+        unit = np.sqrt(np.maximum(matrix.diagonal(), self.floor[features]))
+        matrix /= unit[:, None] * unit
+        factor, order, rank, _ = lapack.dpstrf(matrix, tol=DEPENDENT_PIVOT, lower=True)
+        if rank == 0 or factor[rank - 1, rank - 1] ** 2 < INDEPENDENT_PIVOT:
+            return None
+        root = np.empty((len(features), rank))
+        root[order - 1] = np.tril(factor[:, :rank])
+        return Design(root * unit[:, None])
+
+    def _long_root(self, curvature: Array, features: Array) -> Design:
+        """Return the features' columns of Z, over the rows that have curvature."""
         rows = np.flatnonzero(curvature != 0) if curvature.any() else np.zeros(1, dtype=int)
-        scale = np.sqrt(curvature[rows] / self.softness)
         if self.design.is_sparse:
-            return Design(self.design.take_sparse(rows, scale)[:, features].T.tocsr())
-        return Design(self.design.take(rows, scale).T[features])
+            part = self.design.take_sparse(rows, np.sqrt(curvature[rows] / self.softness))
+            return Design(part[:, features].T.tocsr())
+        blocks = self.design.blocks(rows, curvature / self.softness)
+        return Design(np.hstack([block.T[features] for block in blocks]))
 
     def solve(
         self, curvature: Array, features: Array, coef: Array, pull: Array, goal: Goal, watch: Watch
     ) -> Array:
         """Return the new values of the features' coefficients, which are `coef` now."""
-        root, diagonal = self._root(curvature, features), self.diagonal[features]
+        short = self.gram and self._short_root(self.gram, curvature, features)
+        root = short or self._long_root(curvature, features)
+        diagonal = np.maximum(root.norms, self.floor[features])
+        # Damping at the level of the root's errors gives each step one solution.
+        damping = DEPENDENT_PIVOT if short else EPSILON**1.5
         start = LinearSolution(root.sum_rows(coef), coef)
-        target = pull + root.product(start.coef) + DAMPING * diagonal * coef
+        target = pull + root.product(start.coef) + damping * diagonal * coef
         high = np.full(len(features), np.inf)
-        step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, DAMPING)
+        step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
         start = descend([step], goal, [start], [newton_passes(root, smooth=False)], None)[0]
         return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
+
+    def polish(self, problem: LinearProblem, coef: Array, rows: core.LossRows) -> Array:
+        """Return β as it would be after a Newton step too small for w itself to take.
+
+        Large features magnify the rounding of the residuals until Zᵀβ is far from its bound.
+        """
+        support, beta = np.flatnonzero(coef), rows.beta
+        columns = self._long_root(rows.curvature, support).X.T
+        root = Design(columns.tocsr() if self.design.is_sparse else columns)
+        system, step = NewtonSystem(root, EPSILON * self.floor[support]), np.zeros(len(coef))
+        for _ in range(POLISHING_ROUNDS):
+            excess = self.design.sum_rows(beta)[support] - np.sign(coef[support])
+            step[support] = system.solve(np.ones(root.size), 1.0, excess)
+            beta = beta - rows.curvature * self.design.product(step) / self.softness
+        return np.clip(beta, problem.low, problem.high)
+
+
+def _duality_gap(
+    problem: LinearProblem, coef: Array, residual: Array, beta: Array, pull: Array
+) -> float:
+    """Return the gap between w and β, given pull = Zᵀβ."""
+    scale = 1 / max(np.abs(pull).max(), 1.0)
+    rows_share = problem.loss().measure(residual, scale * beta)[1]
+    return float(rows_share + np.abs(coef).sum() - scale * inner(pull, coef))
 
 
 def _working_set(coef: Array, violations: Array) -> Array:
@@ -90,27 +128,28 @@ def solve_l1(
 ) -> LinearSolution:
     """Solve the problem with the penalty ‖w‖₁. The goal's violation applies to the gradient."""
     design, loss, subproblems = problem.design, problem.loss(), _Steps(problem)
-    coef = np.zeros(design.width) if start is None else start.coef * (subproblems.diagonal > 0)
+    coef = np.zeros(design.width) if start is None else start.coef * (subproblems.floor > 0)
     steps, distance, headway = 0, math.inf, Headway()
     while True:
         rows = core.LossRows(loss, problem.target - design.product(coef))
         pull = design.sum_rows(rows.beta)
         violations = np.where(coef != 0, np.abs(pull - np.sign(coef)), np.abs(pull) - 1)
-        violation, scale = violations.max(), 1 / max(np.abs(pull).max(), 1.0)
-        losses, row_gap, _ = loss.measure(rows.residual, scale * rows.beta)
-        penalty = np.abs(coef).sum()
-        objective, gap = penalty + losses, row_gap + penalty - scale * inner(pull, coef)
-        closed = gap <= (goal.relative_gap + ROUNDING) * objective
+        violation, losses = violations.max(), loss.measure(rows.residual, rows.beta)[0]
+        objective = float(np.abs(coef).sum()) + losses
+        gap = _duality_gap(problem, coef, rows.residual, rows.beta, pull)
+        allowed = (goal.relative_gap + ROUNDING) * objective
+        if violation <= 0 or (gap <= allowed and violation <= goal.violation):
+            return LinearSolution(coef, rows.beta, objective, gap, steps, True)
         headway.note(violation, objective)
-        reached = violation <= 0 or (closed and violation <= goal.violation)
-        if reached or headway.stalled or steps == goal.max_steps:
-            converged = reached or (closed and headway.stalled)
-            return LinearSolution(coef, rows.beta, objective, gap, steps, bool(converged))
+        if subproblems.gram and (steps == GRAM_STEPS or (headway.stalled and gap > allowed)):
+            subproblems.gram, headway.idle = None, 0
+        if headway.stalled or steps == goal.max_steps:
+            break
         watch(distance := violation / goal.violation)
         steps += 1
 
         features = _working_set(coef, violations)
-        old, precision = coef[features], Goal(STEP_PRECISION * violation)
+        old, precision = coef[features], Goal(STEP_PRECISION * headway.least)
         new = subproblems.solve(
             rows.curvature, features, old, pull[features], precision, lambda _: watch(distance)
         )
@@ -123,6 +162,14 @@ def solve_l1(
             coef[features] = new
         elif promise < 0:
             coef += min(rows.search(slope, promise, 0.0), 1.0) * direction
+
+    beta = rows.beta
+    if headway.stalled and coef.any():
+        polished = subproblems.polish(problem, coef, rows)
+        narrower = _duality_gap(problem, coef, rows.residual, polished, design.sum_rows(polished))
+        if narrower < gap:
+            gap, beta = narrower, polished
+    return LinearSolution(coef, beta, objective, gap, steps, gap <= allowed)
 
 
 def solve_all_l1(

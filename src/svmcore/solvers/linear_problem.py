@@ -55,6 +55,10 @@ class LinearProblem(NamedTuple):
         softness = self.softness + extra_softness
         return core.Loss(self.weight, self.low, self.high, self.epsilon, softness)
 
+    def derivative(self, coef: Array) -> Array:
+        """Return the β that is optimal for the residuals of w; `softness` must be positive."""
+        return core.LossRows(self.loss(), self.target - self.design.product(coef)).beta
+
 
 class Goal(NamedTuple):
     """A solver has converged when both measures are within their limits."""

@@ -58,6 +58,22 @@ class Measures(NamedTuple):
     row_gap: float
     mismatch: float
     violation: float
+    #: The rows' share of the gap that rounding the residuals alone may cause.
+    rounding: float
+
+    @property
+    def gap(self) -> float:
+        return self.row_gap + self.mismatch**2 / 2
+
+    def allowed_gap(self, goal: Goal) -> float:
+        if math.isinf(goal.relative_gap):
+            return math.inf
+        return (goal.relative_gap + ROUNDING) * abs(self.objective) + self.rounding + 1e-300
+
+
+def kink_rounding(weighted_lengths: float, coef: Array) -> float:
+    """Return the loss that rounding may cause on rows at a kink, given their Σ weight·‖z‖."""
+    return 4 * EPSILON * weighted_lengths * math.sqrt(inner(coef.ravel(), coef.ravel()))
 
 
 class Iterate(Protocol):
@@ -83,17 +99,18 @@ class Headway:
     """Tells when rounding error keeps a solver from getting any nearer."""
 
     def __init__(self) -> None:
-        self._idle, self._distance, self._objective = 0, math.inf, math.inf
+        self.idle = 0  # rounds since the last gain
+        self.least, self._objective = math.inf, math.inf  # the least distance and objective
 
     def note(self, distance: float, objective: float) -> None:
         lower = objective + LEAST_GAIN * abs(objective) < self._objective
-        self._idle = 0 if lower or distance < self._distance / 2 else self._idle + 1
-        self._distance = min(self._distance, distance)
+        self.idle = 0 if lower or distance < self.least / 2 else self.idle + 1
+        self.least = min(self.least, distance)
         self._objective = min(self._objective, objective)
 
     @property
     def stalled(self) -> bool:
-        return self._idle >= IDLE_ROUNDS
+        return self.idle >= IDLE_ROUNDS
 
 
 def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> LinearSolution:
@@ -101,11 +118,10 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
 
     def shortfalls(found: Measures) -> tuple[float, float]:
         """Return what less smoothing would cure and what more steps would, in units of the goal."""
-        allowed = (goal.relative_gap + ROUNDING) * found.objective + 1e-300
-        gap = math.isfinite(goal.relative_gap) * 2 / allowed if allowed > 0 else 0.0
+        allowed = found.allowed_gap(goal)
         return (
-            max(found.violation / goal.violation, gap * found.row_gap),
-            max(iterate.radius * found.mismatch / goal.violation, gap * found.mismatch**2 / 2),
+            max(found.violation / goal.violation, 2 * found.row_gap / allowed),
+            max(iterate.radius * found.mismatch / goal.violation, found.mismatch**2 / allowed),
         )
 
     steps, precision, distance, headway = 0, STAGE_PRECISION, math.inf, Headway()
@@ -129,11 +145,8 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
             headway.note(distance, found.objective)
     else:
         found = iterate.measure(afresh=True)
-    gap = found.row_gap + found.mismatch**2 / 2
-    converged = max(shortfalls(found)) <= 1
-    if steps < goal.max_steps and math.isfinite(goal.relative_gap):
-        converged |= gap <= (goal.relative_gap + ROUNDING) * found.objective
-    return LinearSolution(iterate.coef, iterate.beta, found.objective, gap, steps, converged)
+    converged = max(shortfalls(found)) <= 1 or found.gap <= found.allowed_gap(goal) < math.inf
+    return LinearSolution(iterate.coef, iterate.beta, found.objective, found.gap, steps, converged)
 
 
 def first_smoothing(design: Design, weight: Array, spread: float, nearness: float = 1.0) -> float:
@@ -152,8 +165,9 @@ class _Iterate:
         self.problem, self.design = problem, problem.design
         design, target = problem.design, problem.target
         self.softness = problem.softness
-        self.radius = math.sqrt(design.norms.max())
-        self.spread = float(np.abs(target).mean())
+        self.lengths = np.sqrt(design.norms)
+        self.radius = float(self.lengths.max())
+        self.spread = float(np.abs(target).sum()) / design.size
         self.penalty, self.pull = np.ones(design.width), np.zeros(design.width)
         if problem.sums is not None:
             self.penalty[design.n_features :] = 0
@@ -220,7 +234,10 @@ class _Iterate:
         loss, row_gap, violation = problem.loss().measure(self.residual, self.beta)
         objective = loss + inner(self.coef, self.penalty * self.coef / 2 + self.pull)
         mismatch = math.sqrt(inner(self.gradient, self.gradient))
-        return Measures(objective, row_gap, mismatch, violation)
+        rounding = 0.0
+        if self.rows is not None and not self.softness:
+            rounding = kink_rounding(inner(self.rows.curvature, self.lengths), self.coef)
+        return Measures(objective, row_gap, mismatch, violation, rounding)
 
 
 def solve_newton(

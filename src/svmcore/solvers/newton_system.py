@@ -11,7 +11,7 @@ Squaring Z squares its condition. Where that leaves too few digits, a QR factor 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.linalg import lapack
@@ -34,6 +34,8 @@ LARGEST_CANCELLATION = 1e11
 LARGEST_DOWNDATE = 1e4
 #: With fewer multiplications than this, building the matrix is quicker than finding what changed.
 LEAST_UPDATE_COST = 3e5
+#: The columns that LAPACK eliminates together, as in its own default.
+QR_PANEL = 32
 #: An inexact direction still descends, and the rows of the next system will differ anyway.
 CG_PRECISION, MOST_CG_STEPS = 0.1, 1000
 #: The full diagonal would spread the many eigenvalues that equal P (Hsia, Chiang and Lin 2018).
@@ -46,6 +48,14 @@ def cholesky(matrix: Array, diagonal: Array) -> Array | None:
     Returns None if rounding has made that factor unreliable.
     """
     return matrix if core.cholesky(matrix, diagonal, LEAST_PIVOT) else None
+
+
+def _stable_factor(blocks: Iterable[Array], diagonal: Array) -> Array:
+    """Return the Cholesky factor of Σ BᵀB + diag(diagonal) by QR, which never forms that sum."""
+    upper = np.diag(np.sqrt(diagonal)).T
+    for block in blocks:
+        upper = lapack.dtpqrt(0, min(len(diagonal), QR_PANEL), upper, block, overwrite_a=True)[0]
+    return upper.T
 
 
 def solve_factored(factor: Array, right: Array) -> Array:
@@ -112,6 +122,8 @@ class NewtonSystem:
             solution = self._by_rows(rows, curvature[rows] / softness, right)
             if solution is not None:
                 return solution
+            if len(rows) < width <= LARGEST_ORDER**2 / len(rows):
+                return self._by_rotation(rows, curvature[rows] / softness, right)
         if width <= LARGEST_ORDER:
             return self._by_columns(curvature, softness, right)
         return self._iteratively(rows, curvature[rows] / softness, right)
@@ -120,10 +132,7 @@ class NewtonSystem:
         ridge = softness * self._penalty
         factor = cholesky(self._gram.update(curvature, ridge).copy(order="F"), ridge)
         if factor is None:
-            upper = np.diag(np.sqrt(ridge)).T
-            for block in self._design.blocks(np.flatnonzero(curvature), curvature):
-                upper = lapack.dtpqrt(0, min(len(ridge), 32), upper, block, overwrite_a=True)[0]
-            factor = upper.T
+            factor = _stable_factor(self._design.blocks(np.flatnonzero(curvature), curvature), ridge)
         return solve_factored(factor, softness * right)
 
     def _row_product_cost(self) -> float:
@@ -150,6 +159,16 @@ class NewtonSystem:
             return None
         shares = solve_factored(factor, root * design.product(right / self._penalty))
         return (right - design.sum_rows(root * shares)) / self._penalty
+
+    def _by_rotation(self, rows: Array, curvature: Array, right: Array) -> Array:
+        """With Aᵀ = QR, the system is I + RRᵀ in the span of the rows and I outside it."""
+        unit, count = self._penalty**-0.5, len(rows)
+        part = self._design.take(rows, np.sqrt(curvature)) * unit
+        packed, panels, _ = lapack.dgeqrt(min(count, QR_PANEL), part.T, overwrite_a=True)
+        turned = lapack.dgemqrt(packed, panels, (unit * right)[:, None], trans="T")[0]
+        factor = _stable_factor([np.triu(packed[:count]).T], np.ones(count))
+        turned[:count] = solve_factored(factor, turned[:count])
+        return unit * lapack.dgemqrt(packed, panels, turned)[0][:, 0]
 
     def _iteratively(self, rows: Array, curvature: Array, right: Array) -> Array:
         native = self._design.restrict(rows).native
