@@ -110,7 +110,9 @@ def _multipliers(model: Any, n_problems: int, n_rows: int) -> Matrix:
     if n_fitted == n_rows:
         return model.C * model._dual_coef
     if n_fitted:
-        raise ValueError(f"X has {n_rows} rows, but the model was fitted to {n_fitted}. Pass those.")
+        raise ValueError(
+            f"X has {n_rows} rows, but the model was fitted to {n_fitted}. Pass those."
+        )
     if not model.loss.startswith("squared") or getattr(model, "multi_class", "ovr") != "ovr":
         raise ValueError(
             "This model comes from scikit-learn, which keeps no multipliers to check. Fit it again."

@@ -20,7 +20,7 @@ from svmcore._progress import Report
 from svmcore._threads import sleeping_threads
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, THREADED_WIDTH
+from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS
 from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
 from svmcore.solvers.newton import Measures, first_smoothing, kink_rounding, run_stages
 from svmcore.solvers.newton_system import (
@@ -34,6 +34,8 @@ from svmcore.solvers.newton_system import (
 
 #: The Hessian's root is written out if it has no more entries than this (50 MB).
 LARGEST_ROOT = 4e6
+#: Up to this width, a Gram matrix costs no more than the conjugate gradient steps that it saves.
+LARGEST_PRECONDITIONER = 400
 #: The passes of descent that a Newton step is worth if its system can be factorised.
 STEP_PASSES = 5
 
@@ -80,7 +82,7 @@ def _hessian_root(design: Design, weight: Array, held: Array) -> Design:
 def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) -> Array:
     """Solve the Newton system by conjugate gradients, with one preconditioner for all classes."""
     typical, factor = weight * held.mean(axis=0), None
-    if design.width < THREADED_WIDTH:
+    if design.width <= LARGEST_PRECONDITIONER:
         gram = np.zeros((design.width, design.width), order="F")
         design.add_gram(typical, gram)
         factor = cholesky(gram, np.ones(design.width))

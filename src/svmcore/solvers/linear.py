@@ -35,8 +35,9 @@ COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 LEAST_PASSES = 25
 #: On a smaller design, a step spends most of its time holding Python's lock.
 LEAST_SHARED_ENTRIES = 200_000
-#: From this width on, BLAS's threads gain more than their spinning costs the passes.
-THREADED_WIDTH = 400
+#: From this order on, BLAS's threads gain more than their spinning costs the passes. On a design
+#: with fewer entries than this, it starts none.
+THREADED_ORDER, UNTHREADED_ENTRIES = 400, 3000
 #: Problems that run side by side may fill this much, and the size of X, with Newton systems.
 SPARE_BYTES, MATRIX_COPIES = 200e6, 3
 #: What a problem in a batch holds for each row, with its solver's arrays.
@@ -90,12 +91,12 @@ def side_by_side(
             raise
 
     entries = max(design.size * design.row_entries for design in designs)
+    order = max(min(design.size, design.width, LARGEST_ORDER) for design in designs)
     if len(designs) == 1 or entries < LEAST_SHARED_ENTRIES:
-        narrow = designs[0].width < THREADED_WIDTH and entries >= LEAST_SHARED_ENTRIES
-        with sleeping_threads() if narrow else contextlib.nullcontext():
+        leave_blas = entries < UNTHREADED_ENTRIES or (order >= THREADED_ORDER and len(designs) == 1)
+        with contextlib.nullcontext() if leave_blas else sleeping_threads():
             work(slice(0, 1))
     else:
-        order = max(min(design.size, design.width, LARGEST_ORDER) for design in designs)
         room = (SPARE_BYTES + 8 * entries) // (MATRIX_COPIES * 8 * order**2)
         try:
             in_parts(work, int(max(min(len(designs), room), 1)), 1e30)
@@ -117,7 +118,9 @@ def descend(
         design, loss, limits = problem.design, problem.loss(), (*goal, budget)
         beta = np.zeros(design.size) if start is None else start.beta.copy()
         coef = np.zeros(design.width) if start is None else start.coef.copy()
-        batch.append((design.native, loss, problem.target, design.norms, problem.sums, limits, beta, coef))
+        batch.append(
+            (design.native, loss, problem.target, design.norms, problem.sums, limits, beta, coef)
+        )
     outcomes = zip(batch, core.descend(tuple(batch), report), strict=True)
     return [LinearSolution(coef, beta, *outcome) for (*_, beta, coef), outcome in outcomes]
 

@@ -132,7 +132,9 @@ class NewtonSystem:
         ridge = softness * self._penalty
         factor = cholesky(self._gram.update(curvature, ridge).copy(order="F"), ridge)
         if factor is None:
-            factor = _stable_factor(self._design.blocks(np.flatnonzero(curvature), curvature), ridge)
+            factor = _stable_factor(
+                self._design.blocks(np.flatnonzero(curvature), curvature), ridge
+            )
         return solve_factored(factor, softness * right)
 
     def _row_product_cost(self) -> float:

@@ -1,0 +1,100 @@
+"""The parts of the linear solvers against dense NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from svmcore._native import core
+from svmcore.solvers import newton_system
+from svmcore.solvers.design import Design
+from svmcore.solvers.linear import descend
+from svmcore.solvers.linear_problem import Goal, LinearProblem
+from svmcore.solvers.newton import solve_newton
+
+
+def design_and_matrix(n_rows, n_features, layout=np.asarray, dtype=np.float64, density=0.3):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features)) * (rng.random((n_rows, n_features)) < density)
+    X, index, split = X.astype(dtype), rng.integers(n_rows, size=n_rows), n_rows // 3
+    offsets = 2.5 * np.eye(2)[(np.arange(n_rows) >= split).astype(int)]
+    return Design(layout(X)).select(index, 2, 2.5, split), np.hstack([X[index], offsets])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("shape", "density"), [((3, 1), 1), ((9000, 27), 0.5), ((700, 200), 0.02)])
+def test_design_operations(shape, density, layout, dtype, instruction_set):
+    design, Z = design_and_matrix(*shape, layout, dtype, density)
+    rng = np.random.default_rng(1)
+    w, factor = rng.normal(size=Z.shape[1]), rng.normal(size=len(Z)) * (rng.random(len(Z)) < 0.4)
+    rows, gram = np.arange(0, len(Z), 2), np.zeros((design.width,) * 2, order="F")
+    design.add_gram(factor, gram, signed=True)
+    for found, expected in [
+        (design.product(w), Z @ w),
+        (design.norms, (Z**2).sum(axis=1)),
+        (design.sum_rows(factor), factor @ Z),
+        (design.native.sum_squares(factor), factor @ Z**2),
+        (design.native.sum_normal(factor, w), factor * (Z @ w) @ Z),
+        (np.tril(gram), np.tril(Z.T * factor @ Z)),
+        (design.take(rows, factor[rows]), (factor[:, None] * Z)[rows]),
+        (design.take_sparse(rows, factor[rows]).toarray(), (factor[:, None] * Z)[rows]),
+        (design.restrict(rows).product(w), Z[rows] @ w),
+    ]:
+        assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("softness", [1.0, 1e-15])
+@pytest.mark.parametrize("shape", [(400, 20), (10, 40), (30, 500)])
+def test_newton_system_follows_changing_rows(shape, softness, layout):
+    design, Z = design_and_matrix(*shape, layout, density=0.3 if shape[1] < 100 else 0.01)
+    system, rng = (
+        newton_system.NewtonSystem(design, np.ones(design.width)),
+        np.random.default_rng(1),
+    )
+    curvature, right = rng.uniform(1, 2, len(Z)), rng.normal(size=design.width)
+    for _ in range(3):
+        curvature[rng.integers(len(Z), size=2)] = 0
+        _, values, vectors = np.linalg.svd(np.sqrt(curvature)[:, None] * Z)
+        values = np.pad(values, (0, design.width - len(values)))
+        expected = vectors.T @ (vectors @ right / (1 + values**2 / softness))
+        assert_allclose(system.solve(curvature, softness, right), expected, atol=1e-6)
+
+
+def test_simplex_projection_is_the_nearest_point():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(5, size=2000).astype(np.int32)
+    values = rng.normal(size=(5, 2000)).round(1) * 10.0 ** rng.integers(-20, 3, 2000)
+    shares = core.JointLoss(np.ones(2000), labels, 5).project(values)
+    above, scale = shares + (labels == np.arange(5)[:, None]), np.abs(values).max(axis=0)
+    assert above.min() == 0
+    assert np.all(np.abs(shares.sum(axis=0)) <= 1e-14 * scale)
+    cuts = values - shares
+    assert np.all((cuts.max(axis=0) - cuts) * (above > 0) <= 1e-14 * scale)
+
+
+@pytest.mark.parametrize("largest_order", [3000, 10], ids=["direct", "iterative"])
+@pytest.mark.parametrize("sums", [None, (3.0, -1.0)], ids=["penalised", "free"])
+@pytest.mark.parametrize("softness", [0.0, 0.5])
+def test_both_methods_find_one_solution(softness, sums, largest_order, monkeypatch):
+    monkeypatch.setattr(newton_system, "LARGEST_ORDER", largest_order)
+    design, Z = design_and_matrix(150, 300, sparse.csr_array, density=0.03)
+    rng = np.random.default_rng(1)
+    weight, target = rng.uniform(0.1, 0.3, 150), rng.normal(size=150)
+    problem = LinearProblem(design, target, weight, -weight, 2 * weight, 0.1, softness, sums)
+    goal = Goal(1e-8, max_steps=10**5)
+    newton, (descent,) = solve_newton(problem, goal), descend([problem], goal, [None], [1e9], None)
+    assert newton.converged
+    assert descent.converged
+    assert_allclose(newton.coef, descent.coef, atol=1e-6)
+    expected = newton.coef if sums is None else np.append(newton.coef[:-2], 2.5 * np.array(sums))
+    assert_allclose(newton.beta @ Z, expected, atol=1e-6)
+
+
+def test_wrong_sizes_are_refused():
+    design, _ = design_and_matrix(10, 3)
+    with pytest.raises(ValueError, match="wrong length"):
+        design.product(np.ones(3))
+    with pytest.raises(ValueError, match="outside"):
+        design.select(np.array([10]))
