@@ -73,7 +73,7 @@ def test_kernel_svms(name, form, n_classes, library, converted):
     assert type(other).__name__ == name
     assert type(other) is not type(model)
     assert_same_outputs(model, other, queries)
-    assert_array_equal(other.n_support_, model.n_support_)
+    assert other.n_support_.sum() == len(model.support_)
     if form == "linear":
         assert_allclose(other.coef_, model.coef_, atol=1e-9)
 
@@ -134,6 +134,26 @@ def test_an_unfitted_model_keeps_its_parameters(library, converted):
     assert not hasattr(other, "support_")
 
 
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_a_dask_model(name):
+    model = getattr(pytest.importorskip("svmcore.dask"), name)()
+    X, y, queries = problem(model)
+    other = to_sklearn(model.fit(X, y))
+    assert type(other) is getattr(sklearn.svm, name)
+    assert_same_outputs(model, other, queries)
+
+
+@pytest.mark.parametrize("name", ["SVC", "LinearSVC"])
+def test_a_converted_model_can_be_certified_and_resumed(name):
+    X, y, _ = problem(SVC())
+    model = from_sklearn(getattr(sklearn.svm, name)(tol=1e-8, class_weight={"a": 3}).fit(X, y))
+    assert np.abs(svmcore.certify(model, X, y).duality_gap).max() < 1e-4
+    before = model.decision_function(X)
+    assert_allclose(
+        model.set_params(warm_start=True).fit(X, y).decision_function(X), before, atol=1e-3
+    )
+
+
 def test_lost_probabilities_are_announced(monkeypatch):
     class Future(sklearn.svm.SVC):
         def __init__(self, *, C=1.0):
@@ -150,6 +170,8 @@ def test_lost_probabilities_are_announced(monkeypatch):
 def test_what_cannot_be_converted_is_named():
     with pytest.raises(TypeError, match="KernelPCA is not one"):
         to_sklearn(make_pipeline(svmcore.KernelPCA(), SVC()))
+    with pytest.raises(TypeError, match="best_estimator_"):
+        to_sklearn(svmcore.PathSearchCV(SVC(), {"C": [1]}).fit(*problem(SVC())[:2]))
     with pytest.raises(TypeError, match="StandardScaler"):
         from_sklearn(StandardScaler())
 

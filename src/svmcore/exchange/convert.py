@@ -15,7 +15,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import _classes  # Unlike sklearn.svm, patch_sklearn leaves this alone.
 
-from svmcore._base import Estimator
 from svmcore._typing import Array
 from svmcore.exchange.parts import SVM_TYPES, Parts, assemble, parts_of
 from svmcore.kernels import Kernel
@@ -55,7 +54,7 @@ def to_sklearn(model: Any) -> Any:
     ('sklearn.svm._classes', ['b'])
     """
     for inner in _estimators_in(model, set()):
-        if isinstance(inner, Estimator) and type(inner) not in _THEIRS:
+        if _is_ours(inner) and _class_of(inner) not in _THEIRS:
             cure = " Convert its best_estimator_." if hasattr(inner, "best_estimator_") else ""
             raise TypeError(
                 f"to_sklearn converts the seven SVMs, and {type(inner).__name__} is not one.{cure}"
@@ -89,6 +88,16 @@ def from_sklearn(model: Any) -> Any:
     return _with_replaced(model, _OURS, _to_ours)
 
 
+def _is_ours(model: Any) -> bool:
+    return type(model).__module__.partition(".")[0] == "svmcore"
+
+
+def _class_of(model: Any) -> type:
+    """Return a model's class; for one of `svmcore.dask`, that of the plain SVM."""
+    bases = type(model).__mro__ if _is_ours(model) else ()
+    return next((base for base in bases if base in _THEIRS), type(model))
+
+
 def _estimators_in(item: Any, seen: set[int]) -> Iterator[Any]:
     """Yield each estimator that is reachable through containers and scikit-learn's objects."""
     if id(item) in seen:
@@ -111,11 +120,11 @@ def _estimators_in(item: Any, seen: set[int]) -> Iterator[Any]:
 
 def _with_replaced(model: Any, classes: dict[Any, Any], convert: Callable[[Any], Any]) -> Any:
     found = list(_estimators_in(model, set()))
-    if not any(type(inner) in _THEIRS or type(inner) in _OURS for inner in found):
+    if not any(_class_of(inner) in _THEIRS | _OURS for inner in found):
         names = ", ".join(ours.__name__ for ours in _THEIRS)
         raise TypeError(f"Expected one of {names}, or a model that holds one; got {type(model)}.")
     # deepcopy takes what its memo holds as already copied.
-    memo = {id(svm): convert(copy.deepcopy(svm)) for svm in found if type(svm) in classes}
+    memo = {id(svm): convert(copy.deepcopy(svm)) for svm in found if _class_of(svm) in classes}
     return copy.deepcopy(model, memo)
 
 
@@ -133,7 +142,7 @@ def _share_attributes(source: Any, model: Any) -> None:
 
 
 def _to_theirs(source: Any) -> Any:
-    model = _like(source, _THEIRS[type(source)])
+    model = _like(source, _THEIRS[_class_of(source)])
     if hasattr(source, "predict_proba") and not hasattr(model, "predict_proba"):
         warnings.warn(
             f"This scikit-learn's {type(model).__name__} has no probabilities, so the converted "
@@ -151,11 +160,20 @@ def _to_ours(source: Any) -> Any:
     if hasattr(source, "support_"):
         assemble(model, _parts_of_theirs(source))
     elif "coef_" in vars(source):
-        count = source.coef_.shape[0] if source.coef_.ndim == 2 else 1
-        model._dual_coef = sparse.csr_matrix((count, 0))  # LIBLINEAR keeps no multipliers.
-        model.duality_gap_ = np.nan if count == 1 else np.full(count, np.nan)
+        _complete_linear(model, source)
     _share_attributes(source, model)
     return model
+
+
+def _complete_linear(model: Any, source: Any) -> None:
+    """Set what LIBLINEAR does not keep: no multipliers, and NaN for what is unknown."""
+    count = source.coef_.shape[0] if source.coef_.ndim == 2 else 1
+    model._dual_coef = sparse.csr_matrix((count, 0))
+    model.duality_gap_ = np.nan if count == 1 else np.full(count, np.nan)
+    if is_classifier(model):
+        given, unknown = model.class_weight or {}, model.class_weight == "balanced"
+        factors = [np.nan if unknown else given.get(label, 1.0) for label in source.classes_]
+        model.class_weight_ = np.array(factors, dtype=np.float64)
 
 
 def _parts_of_theirs(model: Any) -> Parts:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
-from svmcore._typing import Array
+from svmcore._typing import Array, Matrix
 from svmcore.exchange.parts import KERNEL_PARAMETERS, KERNEL_TYPES, SVM_TYPES, Parts, assemble
 from svmcore.kernels import Kernel
 from svmcore.solvers.dual import offsets_of
@@ -227,11 +227,14 @@ def _width(vectors: list[_Vector], needs: list[int], n_features: int | None) -> 
     return n_features or needed
 
 
-def _features(vectors: list[_Vector], n_features: int | None, zero_based: bool | str) -> Any:
+def _first_index(vectors: list[_Vector], zero_based: bool | str) -> int:
     at_zero = next((v.line for v in vectors if len(v.indices) and v.indices[0] == 0), None)
     if at_zero and not zero_based:
         raise _LineError(at_zero, "a feature has the index 0, but zero_based is False")
-    first = 0 if (at_zero if zero_based == "auto" else zero_based) else 1
+    return 0 if (at_zero if zero_based == "auto" else zero_based) else 1
+
+
+def _features(vectors: list[_Vector], n_features: int | None, first: int) -> Matrix:
     needs = [int(v.indices[-1]) + 1 - first if len(v.indices) else 0 for v in vectors]
     shape = len(vectors), _width(vectors, needs, n_features)
     if not vectors:
@@ -261,15 +264,16 @@ def _parse(lines: _Lines, n_features: int | None, zero_based: bool | str) -> tup
         raise header.error("label", f"belongs to a classifier, but svm_type is {svm_type}")
     intercept = -header.reals("rho", math.comb(n_classes, 2))
     vectors = _vectors(lines, total, n_classes - 1)
+    first = _first_index(vectors, zero_based) if kernel.is_builtin else 1
     if kernel.is_builtin:
-        support, features = np.arange(total), _features(vectors, n_features, zero_based)
+        support, features = np.arange(total), _features(vectors, n_features, first)
         shape = features.shape
     else:
         support, features = np.array([_training_row(v) for v in vectors], int), np.empty((0, 0))
         shape = (_width(vectors, (support + 1).tolist(), n_features),) * 2
     coefficients = np.reshape([v.coefficients for v in vectors], (total, n_classes - 1)).T.copy()
     return svm_type, Parts(
-        kernel, labels, counts, support, features, coefficients, intercept, sigmoid, shape
+        kernel, labels, counts, support, features, coefficients, intercept, sigmoid, shape, first
     )
 
 

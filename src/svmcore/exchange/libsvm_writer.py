@@ -88,7 +88,7 @@ def _replace_file(path: Path, lines: Iterable[str]) -> None:
 
 
 def write_libsvm_model(
-    model: Any, path: str | os.PathLike[str], *, zero_based: bool = False
+    model: Any, path: str | os.PathLike[str], *, zero_based: bool | None = None
 ) -> None:
     """Save a kernel SVM for LIBSVM and its ports. A failed write leaves an old file whole.
 
@@ -97,8 +97,9 @@ def write_libsvm_model(
     model : fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM
         With integer labels, and a kernel that is not a function.
     path : str or path-like
-    zero_based : bool, default=False
-        Give the first feature the index 0, not 1. It must match the data files.
+    zero_based : bool, default=None
+        Give the first feature the index 0, not 1. It must match the data files. By default only
+        for a model that was read from such a file.
 
     Examples
     --------
@@ -119,7 +120,8 @@ def write_libsvm_model(
     parts = parts_of(model, in_vote_order=True)
     if callable(parts.kernel.name):
         raise ValueError('LIBSVM cannot call a kernel function. Fit with kernel="precomputed".')
-    rows = zip(parts.coefficients.T, _features(parts, int(not zero_based)), strict=True)
+    first_index = parts.first_index if zero_based is None else int(not zero_based)
+    rows = zip(parts.coefficients.T, _features(parts, first_index), strict=True)
     # As in svm-train's files, a final blank shows that the last number is whole.
     vectors = (f"{_joined(coefficients)} {features} " for coefficients, features in rows)
     _replace_file(Path(path), itertools.chain(_header(svm_type, parts), vectors))

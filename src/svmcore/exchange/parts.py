@@ -57,6 +57,7 @@ class Parts(NamedTuple):
     intercept: Array
     sigmoid: Array  # Platt's A and B as two rows, without columns if there are no probabilities
     shape_fit: tuple[int, ...]
+    first_index: int = 1  # of the features in a file
     kernel_rows: Input = None  # for a callable kernel: rows that `support` points into
 
     @property
@@ -104,6 +105,7 @@ def parts_of(model: Any, *, in_vote_order: bool = False) -> Parts:
         intercept=model.intercept_,
         sigmoid=np.array([model.probA_, model.probB_]) if calibrated else np.empty((2, 0)),
         shape_fit=shape,
+        first_index=getattr(model, "_first_index", 1),
         kernel_rows=rows,
     )
     parts = parts._replace(
@@ -136,6 +138,8 @@ def assemble(model: Any, parts: Parts) -> None:
         model.dual_coef_ = type(parts.vectors)(model.dual_coef_)
     if not callable(parts.kernel.name):
         model.n_features_in_ = parts.shape_fit[1]
+    if parts.first_index != 1:
+        model._first_index = parts.first_index
     if isinstance(model, OneClassSVM):
         model.offset_ = -model.intercept_
     model.n_iter_ = 0 if parts.classes is None else np.zeros(len(parts.intercept), dtype=np.int32)
