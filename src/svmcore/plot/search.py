@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.image import AxesImage
     from matplotlib.lines import Line2D
 
-_MOST_TICKS = 9  # Whose labels fit side by side.
+_MOST_TICKS = 9  # More would crowd a small panel.
+_MOST_CHARACTERS = 30  # In the labels of an axis, before they are slanted.
 _MEAN = "mean_test_"
 _UNSET = "(not set)"
 
@@ -61,7 +62,10 @@ class _Scale(NamedTuple):
 
     def mark(self, axis: Axis) -> None:
         step = -(-len(self.labels) // _MOST_TICKS)
-        axis.set_ticks(range(0, len(self.labels), step), self.labels[::step], **LITERAL)
+        shown, style = self.labels[::step], LITERAL
+        if axis is axis.axes.xaxis and len(shown) * max(map(len, shown)) > _MOST_CHARACTERS:
+            style = style | {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        axis.set_ticks(range(0, len(self.labels), step), shown, **style)
         axis.set_label_text(self.name, **LITERAL)
 
 
