@@ -1,12 +1,18 @@
 #include "kernel/model.h"
 
 #include <math.h>
-#include "smo/solver.h"
 
 /* gamma |z - centre|^2 is about 1 with gamma="scale", so only outliers and narrow kernels pass. */
 static const double FAR = 16;
 /* Products of two such numbers, or of their inverses, stay well inside float32's range. */
 static const double FLOAT32_RANGE = 1e12;
+
+/* Writing a value to fresh memory and reading it back takes about this long, ... */
+static const double LEAST_CACHED_CYCLES = 1.9;
+/* ... unless the columns are so short that those in use stay in the processor's caches. */
+enum { FAST_CACHE_ROWS = 4096 };
+/* Columns that cost as much as spreading wide sparse rows into a panel. */
+enum { COLUMNS_PER_SETUP = 256 };
 
 double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision)
 {
@@ -17,11 +23,14 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
     return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
 }
 
-int32_t svm_least_columns(const svm_points *points) { return svm_is_wide(points) ? 256 : 0; }
+int32_t svm_least_columns(const svm_points *points) 
+{
+    return svm_is_wide(points) ? COLUMNS_PER_SETUP : 0;
+}
 
 bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel, int32_t n_rows)
 {
-    return n_rows <= TUNE("SMALL", 2048) || svm_entry_cycles(points, kernel, SVM_FLOAT32) >= TUNE("CACHE_CYCLES", 1.9);
+    return n_rows <= FAST_CACHE_ROWS || svm_entry_cycles(points, kernel, SVM_FLOAT32) >= LEAST_CACHED_CYCLES;
 }
 
 double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row)
@@ -55,7 +64,9 @@ static bool in_range(double x) { return x < FLOAT32_RANGE && x > 1 / FLOAT32_RAN
 
 bool svm_fits_float32(const svm_points *points, const svm_kernel *kernel, double magnitude)
 {
-    return svm_has_features(points) && in_range(magnitude * magnitude) &&
+    /* A function's values cost too much to ask for again in the certificate. */
+    if (!svm_has_features(points)) return points->kind == SVM_TABLE && in_range(magnitude * magnitude);
+    return in_range(magnitude * magnitude) &&
            in_range(sqrt(points->largest_norm) + points->centre_length) &&
            (kernel->transform == SVM_LINEAR || in_range(sqrt(kernel->gamma)));
 }

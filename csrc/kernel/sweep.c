@@ -29,10 +29,16 @@ typedef struct {
     const double *evaluated; /* a function's values for those columns */
 } sweep;
 
+static void gather_line(const svm_table table, int64_t column, const int32_t *rows, int32_t lanes,
+                        svm_precision precision, void *restrict line)
+{
+    const char *from = (const char *)table.values + column * table.column_stride * (int64_t)svm_size_of(table.precision);
+    for (int32_t i = 0; i < lanes; i++)
+        svm_write(line, precision, i, svm_read(from, table.precision, rows[i] * table.row_stride));
+}
+
 static void gather_tile(const sweep *task, int32_t first, const svm_tile *tile, char *values)
 {
-    const svm_table *table = &task->rows->points->table;
-    const int32_t *rows = task->rows->index + first;
     for (int32_t c = 0; c < tile->count; c++) {
         char *line = values + c * SVM_PANEL_BYTES;
         int64_t column = tile->first_column + c;
@@ -40,12 +46,10 @@ static void gather_tile(const sweep *task, int32_t first, const svm_tile *tile, 
         if (task->evaluated) {
             const double *from = task->evaluated + (column - task->begin) * task->rows->count + first;
             for (int32_t i = 0; i < tile->lanes; i++) svm_write(line, tile->precision, i, from[i]);
-            continue;
+        } else {
+            gather_line(task->rows->points->table, task->columns->index[column],
+                        task->rows->index + first, tile->lanes, tile->precision, line);
         }
-        int64_t offset = task->columns->index[column] * table->column_stride;
-        for (int32_t i = 0; i < tile->lanes; i++)
-            svm_write(line, tile->precision, i,
-                      svm_read(table->values, table->precision, offset + rows[i] * table->row_stride));
     }
 }
 

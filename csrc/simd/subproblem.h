@@ -5,7 +5,7 @@
 #include "runtime/cpu.h"
 
 enum {
-    SVM_SUBPROBLEM_CAPACITY = 2048, /* a power of two */
+    SVM_SUBPROBLEM_CAPACITY = 1024, /* a power of two */
     SVM_SUBPROBLEM_ALIGN = 16,      /* groups are padded to this with variables that cannot move */
 };
 

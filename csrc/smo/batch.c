@@ -9,6 +9,9 @@
 #include "smo/merge.h"
 #include "smo/solver.h"
 
+/* The least that a problem costs. */
+static const double PROBLEM_CYCLES = 2e4;
+
 typedef struct {
     svm_solver prototype;
     const svm_problem *problems;
@@ -45,6 +48,17 @@ static int largest_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
+/* The size of the largest problem that would use a cache, or zero. */
+static int32_t largest_cached(const svm_points *points, const svm_kernel *kernel,
+                              const svm_ranked *by_size, int32_t n_problems)
+{
+    for (int32_t k = 0; k < n_problems; k++)
+        if (svm_worth_caching(points, kernel, (int32_t)by_size[k].key)) return (int32_t)by_size[k].key;
+    return 0;
+}
+
+static double matrix_entries(int32_t size) { return (double)size * (double)svm_padded(size) + 1; }
+
 svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
                      const svm_settings *settings, const svm_problem *problems, int32_t n_problems,
                      const svm_monitor *monitor, svm_solution *solutions)
@@ -56,14 +70,10 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
     if (by_size && n_problems > 0) {
         for (int32_t k = 0; k < n_problems; k++) by_size[k] = (svm_ranked){problems[k].size, k};
         qsort(by_size, n_problems, sizeof *by_size, largest_first);
-        /* A lane should be able to cache the largest problem's whole matrix. */
-        int32_t first = 0;
-        while (first < n_problems - 1 && !svm_worth_caching(points, kernel, (int32_t)by_size[first].key)) first++;
-        if (TUNE("ACACHE", 0)) first = 0;
-        double entries = by_size[first].key * (double)svm_padded((int64_t)by_size[first].key) + 1;
-        double n_lanes = n_problems, bytes = (double)settings->cache_bytes;
-        if (svm_worth_caching(points, kernel, (int32_t)by_size[n_problems - 1].key))
-            n_lanes = run.serial ? 1 : fmax(1, fmin(n_lanes, floor(bytes / (entries * sizeof(float)))));
+        double entries = matrix_entries(largest_cached(points, kernel, by_size, n_problems));
+        double bytes = (double)settings->cache_bytes;
+        /* A lane should be able to cache its problem's whole matrix. */
+        double n_lanes = run.serial ? 1 : fmax(1, fmin(n_problems, floor(bytes / (entries * sizeof(float)))));
         batch task = {
             .prototype = {.run = &run,
                           .points = points,
@@ -75,7 +85,7 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
             .by_size = by_size,
             .n_problems = n_problems,
         };
-        svm_parallel(&run, (int64_t)n_lanes, 100 * entries * n_problems, run_lane, &task);
+        svm_parallel(&run, (int64_t)n_lanes, PROBLEM_CYCLES * n_problems, run_lane, &task);
     }
     free(by_size);
     return svm_run_end(&run);

@@ -18,8 +18,12 @@ static const double BIAS_ROUNDOFFS = 3;
 static const double DEVIATIONS = 6;
 /* Summing a tile in the search's precision: variance, in squared roundoffs for each term. */
 static const double SUMMING_VARIANCE = 4;
+/* Real errors are some fifty times below the bound, so it may exceed the residuals' scale a little. */
+static const double LOST = 2;
 
-double svm_search_error(const svm_solver *s)
+/* A bound on the error that the search has added since the last certificate, per unit of a row's
+ * magnitude. */
+static double search_error(const svm_solver *s)
 {
     double total = 0, variance = SUMMING_VARIANCE * s->squared_travel;
     for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
@@ -32,6 +36,28 @@ double svm_search_error(const svm_solver *s)
     }
     double roundoff = (s->precision == SVM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON) / 2;
     return roundoff * (BIAS_ROUNDOFFS * total + DEVIATIONS * sqrt(variance));
+}
+
+bool svm_float32_is_lost(const svm_solver *s)
+{
+    if (s->precision != SVM_FLOAT32) return false;
+    double least = INFINITY, most = -INFINITY, magnitude = 0;
+    for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
+        int32_t i = s->admitted.items[k];
+        least = svm_smaller(s->problem.target[i], least);
+        most = svm_larger(s->problem.target[i], most);
+        magnitude += s->magnitude[i];
+    }
+    double scale = s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
+    return search_error(s) * magnitude / svm_count(&s->admitted) > LOST * fabs(scale);
+}
+
+bool svm_switch_to_float64(svm_solver *s)
+{
+    s->precision = SVM_FLOAT64;
+    s->squared_travel = 0;
+    for (int32_t i = 0; i < s->problem.size; i++) s->error[i] = s->certified[i] = 0;
+    return svm_recompute(s, s->admitted.items, svm_count(&s->admitted), SVM_FLOAT64);
 }
 
 double svm_resolution(const svm_solver *s)
@@ -61,8 +87,8 @@ static int32_t list_doubtful(svm_solver *s)
         }
         for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
             s->rows[count] = i;
-            count += (svm_rise(s, i) + s->error[i] > sure_rise) |
-                     (svm_fall(s, i) - s->error[i] < sure_fall);
+            count += svm_rise(s, i) + s->error[i] > sure_rise ||
+                     svm_fall(s, i) - s->error[i] < sure_fall;
         }
     }
     return count;
@@ -71,7 +97,7 @@ static int32_t list_doubtful(svm_solver *s)
 bool svm_certify(svm_solver *s)
 {
     int32_t size = s->problem.size;
-    double added = svm_search_error(s), resolution = svm_resolution(s);
+    double added = search_error(s), resolution = svm_resolution(s);
     for (int32_t i = 0; i < size; i++) s->error[i] += added * s->magnitude[i];
     memcpy(s->certified, s->beta, size * sizeof *s->beta);
     s->squared_travel = 0;
@@ -87,7 +113,6 @@ bool svm_certify(svm_solver *s)
         s->error[i] = 0;
     }
     if (bound_held) return true;
-    if (TUNE("TRACE", 0)) __builtin_printf("bound failed\n");
     memset(s->error, 0, size * sizeof *s->error);
     return svm_recompute(s, s->admitted.items, size, SVM_FLOAT64);
 }

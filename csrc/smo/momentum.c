@@ -7,6 +7,16 @@
  */
 #include "smo/solver.h"
 
+/* Steps for each unsettled variable: in a stride, and before a problem counts as slow. */
+static const double STRIDE_STEPS = 1.2, SLOW_STEPS = 12;
+enum { LEAST_STRIDE = 32 };
+/* The share after k strides is k / (k + DELAY), up to a limit that bounds the growth of errors. */
+static const double DELAY = 1.5, LARGEST_SHARE = 0.85;
+/* A leap that loses more than this many strides' gain is taken back. */
+static const double LARGEST_LOSS = 1.5;
+/* A leap widens the gap for a while, so none is taken this near the goal. */
+static const double NEAR_GOAL = 1.5;
+
 /* The objective here less the objective at the anchor; exact for a quadratic. */
 static double change_of_objective(const svm_solver *s)
 {
@@ -45,7 +55,7 @@ static bool extrapolate(svm_solver *s, int g, double share, double *next)
         missing += wanted - next[a];
         part = svm_larger(fabs(wanted - next[a]), part);
     }
-    part *= TUNE("PART", 0.25);
+    part /= 4;
     for (int32_t a = active->start[g]; a < active->start[g + 1] && missing != 0; a++) {
         if (s->active.up[a] != s->active.down[a]) continue;
         double gift = svm_larger(-part, svm_smaller(part, missing)), wanted = next[a] + gift;
@@ -58,12 +68,14 @@ static bool extrapolate(svm_solver *s, int g, double share, double *next)
 
 static void drop_anchor(svm_solver *s)
 {
+    s->momentum.anchored = true;
     for (int32_t a = 0; a < svm_count(&s->active.variables); a++) {
         s->momentum.beta[a] = s->beta[s->active.variables.items[a]];
         s->momentum.residual[a] = s->active.residual[a];
     }
 }
 
+/* Anchor here, and move on to `next`. */
 static bool leap(svm_solver *s, double share, const double *next)
 {
     svm_momentum *momentum = &s->momentum;
@@ -86,25 +98,38 @@ static bool leap(svm_solver *s, double share, const double *next)
 
 void svm_reset_momentum(svm_solver *s)
 {
-    s->momentum.n_strides = 0;
     s->momentum.steps_at_anchor = s->steps;
+    s->momentum.anchored = false;
 }
 
-int64_t svm_stride(const svm_survey *survey) { return (int64_t)(TUNE("STRIDE", 2) * survey->n_unsettled) + 32; }
+static bool return_to_anchor(svm_solver *s)
+{
+    for (int32_t a = 0; a < svm_count(&s->active.variables); a++) {
+        double beta = s->momentum.beta[a];
+        s->active.residual[a] = s->momentum.residual[a];
+        if (s->beta[s->active.variables.items[a]] != beta && !svm_move(s, a, beta)) return false;
+    }
+    s->momentum.n_strides /= 2;
+    return true;
+}
 
 bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal)
 {
     svm_momentum *momentum = &s->momentum;
-    if (s->steps - momentum->steps_at_anchor < svm_stride(survey)) return true;
+    if (s->steps < SLOW_STEPS * survey->n_unsettled ||
+        s->steps - momentum->steps_at_anchor < STRIDE_STEPS * survey->n_unsettled + LEAST_STRIDE)
+        return true;
     momentum->steps_at_anchor = s->steps;
-    if (momentum->n_strides > 0 && change_of_objective(s) > 0) momentum->n_strides = 0;
-    double k = momentum->n_strides++ - TUNE("DELAY", 2), share = fmin(k / (k + TUNE("NEST", 3)), TUNE("THETA", 0.9));
-    double *next = s->sums;
-    if (k <= 0 || share <= 0 || survey->gap < TUNE("NEAR", 1.5) * goal || !extrapolate(s, 0, share, next) || !extrapolate(s, 1, share, next)) {
+    double gain = momentum->anchored ? -change_of_objective(s) : 0, *next = s->sums;
+    momentum->n_strides = gain < 0 ? 0 : momentum->n_strides + 1;
+    double share = fmin(momentum->n_strides / (momentum->n_strides + DELAY), LARGEST_SHARE);
+    if (gain <= 0 || survey->gap < NEAR_GOAL * goal || !extrapolate(s, 0, share, next) ||
+        !extrapolate(s, 1, share, next)) {
         drop_anchor(s);
         return true;
     }
     if (!leap(s, share, next)) return false;
+    if (change_of_objective(s) > LARGEST_LOSS * gain && !return_to_anchor(s)) return false;
     *survey = svm_survey_active(s);
     return true;
 }

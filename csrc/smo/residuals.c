@@ -17,9 +17,14 @@ bool svm_cache_pays(const svm_solver *s, int32_t count)
 {
     if (isfinite(svm_linear_cycles(s->points, &s->kernel)) && count > MOST_CACHED_LINEAR_ROWS)
         return false;
-    return (svm_worth_caching(s->points, &s->kernel, s->problem.size) || (s->stage == 0 && count < TUNE("ACACHE", 0))) &&
+    return svm_worth_caching(s->points, &s->kernel, s->problem.size) &&
            svm_cache_capacity(&s->cache, count, s->precision) >=
-               svm_min(count, svm_largest_working_set());
+               svm_min(count, SVM_LARGEST_WORKING_SET);
+}
+
+bool svm_cache_suffices(const svm_solver *s, int32_t count)
+{
+    return svm_cache_pays(s, count) && svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
 }
 
 const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count)
@@ -65,14 +70,30 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
     return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
 }
 
+/* Replace a list of variables by one with a single variable for each pair, and return its length. */
+static int32_t list_pairs(svm_solver *s, const int32_t **variables, int32_t count)
+{
+    int32_t n_pairs = 0;
+    for (int32_t k = 0; k < count; k++) s->sum_of_pair[svm_pair_of(s, (*variables)[k])] = -1;
+    for (int32_t k = 0; k < count; k++) {
+        int32_t pair = svm_pair_of(s, (*variables)[k]);
+        if (s->sum_of_pair[pair] < 0) s->pairs[s->sum_of_pair[pair] = n_pairs++] = pair;
+    }
+    *variables = s->pairs;
+    return n_pairs;
+}
+
 bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
                   svm_precision precision)
 {
     if (count == 0 || n_columns == 0) return true;
     double began = svm_seconds();
-    memset(s->sums, 0, count * sizeof *s->sums);
-    if (!add_product(s, variables, count, n_columns, precision, s->sums)) return false;
-    for (int32_t k = 0; k < count; k++) s->residual[variables[k]] -= s->sums[k];
+    const int32_t *rows = variables;
+    int32_t n_rows = s->sum_of_pair ? list_pairs(s, &rows, count) : count;
+    memset(s->sums, 0, n_rows * sizeof *s->sums);
+    if (!add_product(s, rows, n_rows, n_columns, precision, s->sums)) return false;
+    for (int32_t k = 0; k < count; k++)
+        s->residual[variables[k]] -= s->sums[s->sum_of_pair ? s->sum_of_pair[svm_pair_of(s, variables[k])] : k];
     s->seconds_in_apply += svm_seconds() - began;
     return true;
 }
@@ -105,7 +126,7 @@ bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count)
 static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t count)
 {
     for (int32_t first = 0, n; first < count; first += n) {
-        n = (int32_t)svm_min(count - first, svm_largest_working_set());
+        n = (int32_t)svm_min(count - first, SVM_LARGEST_WORKING_SET);
         if (!svm_fetch_columns(s, positions + first, n)) return false;
         for (int32_t j = 0; j < n; j++)
             s->working.columns[j] = svm_cache_find(&s->cache, positions[first + j]);

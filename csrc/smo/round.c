@@ -2,8 +2,11 @@
  * active residuals. */
 #include "smo/solver.h"
 
+/* A round stops at a share of the gap, or after some steps: solving a part of the problem far beyond
+ * the rest is wasted, as the next round undoes it. Near the end it goes a little past the goal. */
+static const double DEPTH = 0.15, WHOLE_DEPTH = 0.01, LAST_DEPTH = 0.7, STEPS_PER_MEMBER = 1.5;
 /* Cycles of one SMO step: a fixed part, and a part for each member. */
-static const double STEP_CYCLES = 100, STEP_CYCLES_PER_MEMBER = 0.4;
+static const double STEP_CYCLES = 130, STEP_CYCLES_PER_MEMBER = 0.7;
 /* Cycles that surveying and choosing spend on each active variable. */
 static const double SCAN_CYCLES = 2;
 /* Cycles for a read that misses the caches, with several such reads in flight. */
@@ -24,16 +27,18 @@ static void copy_cached(const svm_solver *s, const int32_t *positions, const voi
         for (int32_t m = 0; m < count; m++) ((double *)column)[m] = ((const double *)cached)[positions[m]];
 }
 
-/* Where whole columns cost little more than the block, fetch them before knowing who moves. */
+/* Where each sweep has a high fixed cost, fetch the members' columns in one, before it is known
+ * which of them move. */
 static bool fetch_members(svm_solver *s)
 {
     svm_working_set *working = &s->working;
+    if (!s->active.cached || svm_least_columns(s->points) == 0) return true;
     int32_t count = 0;
     for (int32_t m = 0; m < svm_count(&working->members); m++) {
         working->moved[count] = working->members.items[m];
         count += working->members.items[m] >= 0;
     }
-    return svm_count(&s->active.variables) > TUNE("EAGER", 8) * count || svm_fetch_columns(s, working->moved, count);
+    return svm_fetch_columns(s, working->moved, count);
 }
 
 static bool compute_block(svm_solver *s)
@@ -43,7 +48,7 @@ static bool compute_block(svm_solver *s)
     working->stride = count | SVM_SUBPROBLEM_ALIGN; /* not a power of two, which caches dislike */
     size_t column_bytes = working->stride * svm_size_of(s->precision);
     if (!SVM_CARVE(s->run, &working->block_arena, SVM_BYTES(working->block, count * column_bytes)) ||
-        (s->active.cached && !fetch_members(s)))
+        !fetch_members(s))
         return false;
     /* Picking entries from a long column misses the processor's cache for each of them. */
     double picking = fmin(MISS_CYCLES, 1 + (double)svm_count(&s->active.variables) / count / 4);
@@ -111,7 +116,6 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     int32_t size = svm_count(&working->members), n_active = svm_count(&s->active.variables);
     bool whole = working->block_is_current = gather_members(s) == n_active;
 
-    /* Solving a part of the problem far beyond the rest is wasted: the next round undoes it. */
     const int32_t *start = working->members.start;
     svm_subproblem subproblem = {
         .n_groups = s->n_groups,
@@ -123,8 +127,8 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
         .residual = working->residual,
         .epsilon = s->problem.epsilon,
         .gap = survey->gap,
-        .goal = svm_larger(survey->gap * (whole ? TUNE("DEPTHW", 0.01) : TUNE("DEPTH", 0.1)), goal * (whole ? 0.9 : TUNE("UNDER", 0.5))),
-        .max_steps = svm_min(max_steps, svm_max(svm_stride(survey) * whole, size * TUNE("STEPS", 4))),
+        .goal = svm_larger(survey->gap * (whole ? WHOLE_DEPTH : DEPTH), goal * LAST_DEPTH),
+        .max_steps = svm_min(max_steps, (int64_t)(STEPS_PER_MEMBER * size)),
         .beta = working->beta,
     };
     for (int g = 0; g < s->n_groups; g++) {

@@ -5,21 +5,19 @@
 
 #include "smo/solver.h"
 
+/* Beside the unsettled variables, their nearest neighbours stay active: a share, and a number. */
+static const double NEIGHBOUR_SHARE = 0.5;
+enum { LEAST_NEIGHBOURS = 200 };
+/* Repacking the rows must shrink them to this share. */
+static const double WORTHWHILE_SHARE = 0.7;
+/* Spreading sparse rows into panels multiplies their size; beyond this it is done slab by slab. */
 static const double MOST_SPREAD_BYTES = 32 << 20;
 
-/* Beside the unsettled variables, this many of the nearest others stay active. */
-static int32_t wanted_active(const svm_solver *s, int32_t n_unsettled)
+/* How many of `count` variables should be active. */
+static int32_t wanted_active(const svm_solver *s, int32_t n_unsettled, int32_t count)
 {
-    return (int32_t)svm_min(INT32_MAX, (int64_t)((TUNE("KEEP", 1.5) + TUNE("SETBACK", 0.5) * s->n_setbacks) * n_unsettled + TUNE("KEEP0", 200)));
-}
-
-/* Repacking the rows must buy at least this much. */
-static bool worth_shrinking(int32_t wanted, int32_t count) { return wanted < TUNE("SHRINK", 0.7) * count; }
-
-/* With cached columns a round costs little, while waking sleepers costs the full price. */
-static bool cache_suffices(const svm_solver *s, int32_t count)
-{
-    return svm_cache_pays(s, count) && svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
+    double wanted = (1 + NEIGHBOUR_SHARE) * n_unsettled + LEAST_NEIGHBOURS;
+    return s->shrinking && wanted < WORTHWHILE_SHARE * count ? (int32_t)wanted : count;
 }
 
 /* Rank each variable of `from` by how far it is on the moving side of its level. */
@@ -45,10 +43,10 @@ static void keep_best(svm_solver *s, svm_set from, int32_t wanted)
     svm_set *kept = &s->active.variables;
     bool *keep = s->active.working;
     int32_t count = svm_count(&from), n_kept = 0;
-    svm_select_largest(s->ranked, count, wanted);
-    memset(keep, 0, count * sizeof *keep);
-    for (int32_t k = 0; k < wanted; k++) keep[s->ranked[k].item] = true;
+    memset(keep, wanted == count, count * sizeof *keep);
     if (wanted < count) {
+        svm_select_largest(s->ranked, count, wanted);
+        for (int32_t k = 0; k < wanted; k++) keep[s->ranked[k].item] = true;
         history->epochs[history->n_epochs].first_sleeper = history->n_sleepers;
         history->epochs[history->n_epochs++].first_change = history->log_length;
     }
@@ -89,7 +87,6 @@ static bool pack_active(svm_solver *s, bool keep_cache)
     if (active->cached && keep_cache) svm_cache_keep(&s->cache, s->rows, count);
     else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision)) return false;
     active->precision = s->precision;
-    /* Spreading sparse rows into panels multiplies their size, so many are spread a slab at a time. */
     active->packed = s->points->kind != SVM_SPARSE ||
                      count * svm_row_bytes(s->points, s->precision) <= MOST_SPREAD_BYTES;
     return !active->packed || svm_pack_fill(s->run, &active->rows, s->points,
@@ -107,8 +104,9 @@ bool svm_activate(svm_solver *s)
 {
     int32_t count = svm_count(&s->admitted);
     bool was_whole = svm_count(&s->active.variables) == count && s->active.precision == s->precision;
-    int32_t wanted = wanted_active(s, rank_by_violation(s, &s->admitted));
-    if (!s->shrinking || !worth_shrinking(wanted, count) || cache_suffices(s, count)) wanted = count;
+    /* With cached columns a round costs little, while waking sleepers costs the full price. */
+    bool all = svm_cache_suffices(s, count);
+    int32_t wanted = all ? count : wanted_active(s, rank_by_violation(s, &s->admitted), count);
     keep_best(s, s->admitted, wanted);
     load_active(s);
     return (was_whole && wanted == count) || pack_active(s, false);
@@ -117,8 +115,8 @@ bool svm_activate(svm_solver *s)
 bool svm_shrink(svm_solver *s, svm_survey *survey)
 {
     svm_active *active = &s->active;
-    int32_t count = svm_count(&active->variables), wanted = wanted_active(s, survey->n_unsettled);
-    if (!s->shrinking || !worth_shrinking(wanted, count) || s->history.n_epochs == SVM_MAX_EPOCHS ||
+    int32_t count = svm_count(&active->variables), wanted = wanted_active(s, survey->n_unsettled, count);
+    if (wanted == count || s->history.n_epochs == SVM_MAX_EPOCHS ||
         (active->cached && !s->cache.overflowed))
         return true;
     store_active(s);

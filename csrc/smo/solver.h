@@ -7,8 +7,8 @@
  *   active       round.c        their residuals follow every round
  *   working set  working_set.c  a few hundred, optimised together by simd/subproblem.c
  *
- * solve.c is the loop around them, and certificate.c has the last word. A function that returns
- * false has stopped the run.
+ * solve.c is the loop around them, momentum.c speeds up its slow phases, and certificate.c has the
+ * last word. A function that returns false has stopped the run.
  */
 #ifndef SVM_SOLVER_H
 #define SVM_SOLVER_H
@@ -22,11 +22,9 @@
 #include "simd/scan.h"
 #include "simd/subproblem.h"
 
-#include <stdlib.h>
-__attribute__((weak, visibility("default"))) int svm_tune_generation = 1;
-#define TUNE(name, value) ({ static double v_; static int g_; if (g_ != svm_tune_generation) { v_ = getenv(name) ? atof(getenv(name)) : (value); g_ = svm_tune_generation; } v_; })
-
 enum {
+    /* Its float32 block about fills an L2 cache. */
+    SVM_LARGEST_WORKING_SET = 640,
     SVM_MAX_EPOCHS = 48,
     SVM_BUCKETS_PER_NEWCOMER = 3, /* then about 85% of the very worst violators are found */
 };
@@ -75,7 +73,8 @@ typedef struct {
 typedef struct {
     double *beta, *residual; /* the anchor: where the last stride ended, by active position */
     int64_t steps_at_anchor;
-    int32_t n_strides;
+    int32_t n_strides; /* since the schedule started over */
+    bool anchored;
 } svm_momentum;
 
 typedef struct {
@@ -88,7 +87,6 @@ typedef struct {
     const svm_points *points;
     svm_kernel kernel;
     bool shrinking;
-    int n_setbacks; /* wakings that found violators among the sleepers */
 
     svm_problem problem;
     int n_groups;
@@ -114,6 +112,7 @@ typedef struct {
     /* Scratch: a list of columns with weights, a list of rows with sums, and a ranking. */
     int32_t *columns, *rows, *point_index;
     double *weights, *sums;
+    int32_t *pairs, *sum_of_pair; /* NULL unless both groups run over the same points */
     svm_ranked *ranked;
     svm_pack row_pack, column_pack;
     svm_arena arena;
@@ -134,6 +133,12 @@ static inline double svm_down(const svm_solver *s, int32_t i)
 static inline double svm_rise(const svm_solver *s, int32_t i) { return s->residual[i] + svm_up(s, i); }
 static inline double svm_fall(const svm_solver *s, int32_t i) { return s->residual[i] + svm_down(s, i); }
 static inline bool svm_is_free(const svm_solver *s, int32_t i) { return svm_up(s, i) == svm_down(s, i); }
+
+/* Where both groups run over the same points, as in NuSVR, a point's two variables are a pair. */
+static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)
+{
+    return s->sum_of_pair && i >= s->problem.split ? i - s->problem.split : i;
+}
 
 /* Unlike fmax and fmin these compile to one instruction. They return b if either is NaN. */
 static inline double svm_larger(double a, double b) { return a > b ? a : b; }
@@ -170,6 +175,8 @@ bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, in
 bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count);
 /* Whether `count` active variables should have their columns cached. */
 bool svm_cache_pays(const svm_solver *s, int32_t count);
+/* Whether the cache is also likely to hold all the columns that they will need. */
+bool svm_cache_suffices(const svm_solver *s, int32_t count);
 
 /* ---- shrinking.c ---- */
 /* With every admitted variable awake, make the unsettled ones and their neighbours active. */
@@ -185,22 +192,19 @@ bool svm_wake(svm_solver *s);
 void svm_choose_working_set(svm_solver *s);
 /* How many violators the next working set takes from each end of each group. */
 int32_t svm_newcomers_per_end(const svm_solver *s);
-int32_t svm_largest_working_set(void);
 
 /* ---- round.c ---- */
 bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps);
 
 /* ---- momentum.c ---- */
 void svm_reset_momentum(svm_solver *s);
-/* The steps between two leaps. */
-int64_t svm_stride(const svm_survey *survey);
 /* At the end of a stride, leap ahead and renew the survey. */
 bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal);
 
 /* ---- certificate.c ---- */
-/* A bound on the rounding error that the search has added since the last certificate, per unit of
- * a row's magnitude. */
-double svm_search_error(const svm_solver *s);
+/* Whether the search is in float32, and its errors rival the differences that shape the solution. */
+bool svm_float32_is_lost(const svm_solver *s);
+bool svm_switch_to_float64(svm_solver *s);
 /* The least gap that float64 can tell from zero at this beta. */
 double svm_resolution(const svm_solver *s);
 /* With every variable awake, recompute in float64 each residual that could decide the gap. */

@@ -11,6 +11,8 @@
 
 /* Float32 saves nothing worth having on fewer variables. */
 enum { LEAST_FLOAT32_SIZE = 129 };
+/* A smaller first subset says too little about the solution. */
+enum { LEAST_SUBSET = 700 };
 /* Beyond this, sums of kernel values times beta may overflow. */
 static const double LARGEST_TERM = 1e150;
 /* The range of bounds and tolerances within which float32 weights neither overflow nor vanish. */
@@ -32,7 +34,7 @@ static bool allocate(svm_solver *s)
         SVM_ARRAY(s->history.logged_at, n), SVM_ARRAY(s->columns, n), SVM_ARRAY(s->rows, n),
         SVM_ARRAY(s->point_index, n), SVM_ARRAY(s->weights, n), SVM_ARRAY(s->sums, n),
         SVM_ARRAY(s->momentum.beta, n), SVM_ARRAY(s->momentum.residual, n),
-        SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members), SVM_ARRAY(w->carried, members),
+        SVM_ARRAY(s->pairs, n), SVM_ARRAY(s->sum_of_pair, n), SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members), SVM_ARRAY(w->carried, members),
         SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members), SVM_ARRAY(w->high, members),
         SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members), SVM_ARRAY(w->absent, members),
         SVM_ARRAY(w->columns, members), SVM_ARRAY(w->offers[0].rises, offers),
@@ -154,9 +156,9 @@ bool svm_admit(svm_solver *s, int stage)
 static int first_stage(const svm_solver *s)
 {
     int32_t size = s->problem.size;
-    bool cached = svm_cache_pays(s, size) && svm_cache_capacity(&s->cache, size, s->precision) >= size / 4;
     int stage = 0;
-    while (s->shrinking && !cached && size >> (stage + 1) >= TUNE("FIRST", 500)) stage++;
+    if (!s->shrinking || svm_cache_suffices(s, size)) return 0;
+    while (size >> (stage + 1) >= LEAST_SUBSET) stage++;
     return stage;
 }
 
@@ -167,8 +169,11 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
     s->beta = start->beta;
     s->steps = s->entries = 0;
     s->cycles = s->seconds_in_apply = s->squared_travel = 0;
-    s->working.n_moved = s->working.n_carried = s->n_setbacks = 0;
+    s->working.n_moved = s->working.n_carried = s->momentum.n_strides = 0;
     if (!allocate(s) || !choose_precision(s)) return false;
+    if (problem->size != 2 * (int64_t)problem->split ||
+        memcmp(problem->index, problem->index + problem->split, problem->split * sizeof *problem->index))
+        s->pairs = s->sum_of_pair = NULL;
 
     bool known = start->rounding >= 0, cold = true;
     for (int32_t i = 0; i < problem->size; i++) {
@@ -177,7 +182,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
         s->certified[i] = known ? s->beta[i] : 0;
         s->history.logged_at[i] = -1;
         /* The count of trailing zeros is at least k with probability 1 / 2^k. */
-        s->stage_of[i] = (uint8_t)__builtin_ctzll(svm_mix(i + 1) | 1ull << 32);
+        s->stage_of[i] = (uint8_t)__builtin_ctzll(svm_mix(svm_pair_of(s, i) + 1) | 1ull << 32);
         cold &= s->beta[i] == 0;
     }
     s->stage = UINT8_MAX;

@@ -3,20 +3,24 @@
 
 #include "smo/solver.h"
 
-int32_t svm_largest_working_set(void) { return (int32_t)TUNE("WS", 512); }
+/* Up to this many active variables, all of them are the working set and share one block. */
+enum { WHOLE_SET = 256 };
+/* The block costs the square of the size, so the set grows only as more variables move: it takes a
+ * least number of newcomers plus a share of the last round's moves. Cached rounds are cheap, and
+ * can afford to be choosier about which columns they pay for. */
+enum { LEAST_NEWCOMERS = 32 };
+static const double GROWTH = 0.9, CACHED_GROWTH = 0.4;
 
 static int32_t n_carried(const svm_solver *s)
 {
-    return (int32_t)svm_min(s->working.n_carried, svm_largest_working_set() * TUNE("CARRY", 0.5));
+    return (int32_t)svm_min(s->working.n_carried, SVM_LARGEST_WORKING_SET / 2);
 }
 
-/* The block costs the square of the size, so the set grows only as more variables move. */
 int32_t svm_newcomers_per_end(const svm_solver *s)
 {
-    double wanted = TUNE("NEW0", 32) + s->working.n_moved * TUNE("NEW", 0.7);
-    if (s->active.cached) wanted = TUNE("CNEW0", 32) + s->working.n_moved * TUNE("CNEW", 0.5);
-    wanted = fmax(wanted, svm_least_columns(s->points));
-    return (int32_t)svm_min((int64_t)wanted, svm_largest_working_set() - n_carried(s)) / (2 * s->n_groups);
+    double wanted = LEAST_NEWCOMERS + s->working.n_moved * (s->active.cached ? CACHED_GROWTH : GROWTH);
+    int64_t count = svm_max((int64_t)wanted, svm_least_columns(s->points));
+    return (int32_t)svm_min(count, SVM_LARGEST_WORKING_SET - n_carried(s)) / (2 * s->n_groups);
 }
 
 /* Add the best `wanted` offers to the chosen, unless they are there already or cannot move. */
@@ -55,7 +59,7 @@ void svm_choose_working_set(svm_solver *s)
     svm_active *active = &s->active;
     int32_t *chosen = s->rows, n_chosen = 0, n_active = svm_count(&active->variables);
     int32_t n_old = n_carried(s), per_end = svm_newcomers_per_end(s);
-    if (n_active <= svm_min(svm_largest_working_set(), TUNE("WHOLE", 2) * (n_old + 2 * s->n_groups * per_end))) {
+    if (n_active <= svm_max(WHOLE_SET, n_old + 2 * s->n_groups * per_end)) {
         for (; n_chosen < n_active; n_chosen++) chosen[n_chosen] = n_chosen;
         arrange(s, chosen, n_chosen);
         return;
