@@ -110,7 +110,7 @@ INLINE int32_t choose_partner(const state *s, int32_t i, const real *row_i, real
 /* beta + step, but exactly `stop` if that is reached up to rounding. */
 INLINE double advance(double beta, double step, double stop)
 {
-    double slack = 2 * DBL_EPSILON * (fabs(beta) + fabs(step));
+    double slack = SVM_RESIDUE * (fabs(beta) + fabs(step));
     return fabs(stop - beta) <= fabs(step) + slack ? stop : beta + step;
 }
 

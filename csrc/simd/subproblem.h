@@ -9,6 +9,10 @@ enum {
     SVM_SUBPROBLEM_ALIGN = 16,      /* groups are padded to this with variables that cannot move */
 };
 
+/* Rounding leaves the sum of beta a little off. A variable that ends within this share of a bound
+ * is put on it, or it would count as free and fix the multiplier at one end of its interval. */
+#define SVM_RESIDUE 2e-13
+
 typedef struct {
     int32_t n_groups, group_start[3];
     const void *block; /* in the precision of the build */

@@ -9,6 +9,8 @@
 #include "smo/merge.h"
 #include "smo/solver.h"
 
+/* Solving tiny problems to rounding error costs nothing noticeable, unless there are many. */
+enum { MOST_POLISHED_PROBLEMS = 10 };
 /* The least that a problem costs. */
 static const double PROBLEM_CYCLES = 2e4;
 
@@ -79,6 +81,7 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
                           .points = points,
                           .kernel = *kernel,
                           .shrinking = settings->shrinking,
+                          .polishing = n_problems <= MOST_POLISHED_PROBLEMS,
                           .cache.budget = (size_t)fmin(bytes / n_lanes, entries * sizeof(double))},
             .problems = problems,
             .solutions = solutions,

@@ -100,7 +100,7 @@ static bool grow(svm_solver *s)
 static bool polish(svm_solver *s)
 {
     int64_t max_steps = s->problem.max_steps;
-    return s->problem.size > POLISHED_SIZE ||
+    return !s->polishing || s->problem.size > POLISHED_SIZE ||
            (descend(s, (aim){AIM, 0, max_steps}) &&
             descend(s, (aim){0, 0, svm_min(max_steps, s->steps + POLISHING_STEPS)}));
 }

@@ -86,7 +86,7 @@ typedef struct {
     svm_run *run;
     const svm_points *points;
     svm_kernel kernel;
-    bool shrinking;
+    bool shrinking, polishing;
 
     svm_problem problem;
     int n_groups;

@@ -3,7 +3,6 @@
  * A cold start solves a random 1 / 2^stage of the problem loosely, doubles it and goes on from
  * there. Most rows then meet the support vectors once and never enter a working set.
  */
-#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,7 +70,7 @@ static bool choose_precision(svm_solver *s)
 }
 
 /* Move the sum of group g by `deficit`, through the variables that gain most or lose least. */
-static void shift_sum(svm_solver *s, int g, double deficit)
+static void shift_sum(svm_solver *s, int g, double deficit, double noise)
 {
     const svm_problem *p = &s->problem;
     double sign = deficit > 0 ? 1 : -1, missing = fabs(deficit);
@@ -98,7 +97,6 @@ static void shift_sum(svm_solver *s, int g, double deficit)
     }
     if (begin == end) return;
     int32_t i = s->ranked[begin].item;
-    double noise = 16 * DBL_EPSILON * fabs(deficit);
     if (fabs(stop[i] - s->beta[i]) <= missing + noise) s->beta[i] = stop[i];
     else if (missing > noise) s->beta[i] += sign * missing;
 }
@@ -114,13 +112,15 @@ static bool make_feasible(svm_solver *s)
         for (int32_t k = admitted->start[g]; k < admitted->start[g + 1]; k++) {
             int32_t i = admitted->items[k];
             before[k] = s->beta[i];
-            s->beta[i] = svm_larger(p->low[i], svm_smaller(p->high[i], s->beta[i]));
+            if (s->beta[i] > p->high[i] * (1 - SVM_RESIDUE)) s->beta[i] = p->high[i];
+            if (s->beta[i] < p->low[i] * (1 - SVM_RESIDUE)) s->beta[i] = p->low[i];
             sum += s->beta[i], scale += fabs(s->beta[i]), room += p->high[i] - p->low[i];
         }
         for (int32_t i = g ? p->split : 0; p->sum[g] != 0 && i < (g ? p->size : p->split); i++)
             whole_room += p->high[i] - p->low[i];
         double deficit = (whole_room > 0 ? p->sum[g] * (room / whole_room) : 0) - sum;
-        if (fabs(deficit) > 64 * DBL_EPSILON * scale) shift_sum(s, g, deficit);
+        double noise = SVM_RESIDUE * (scale + fabs(deficit)) / 4;
+        if (fabs(deficit) > noise) shift_sum(s, g, deficit, noise);
     }
     int32_t n_columns = 0;
     for (int32_t k = 0; k < svm_count(admitted); k++) {

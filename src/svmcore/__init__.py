@@ -5,9 +5,17 @@ Imports point one way: estimators → `solvers` → `kernels` → `_native` → 
 
 from importlib.metadata import version
 
+from svmcore import plot
 from svmcore._config import show_config
 from svmcore.certificate import Certificate, certify
-from svmcore.exchange import *  # noqa: F403
+from svmcore.exchange import (
+    from_sklearn,
+    patch_sklearn,
+    read_libsvm_model,
+    to_sklearn,
+    unpatch_sklearn,
+    write_libsvm_model,
+)
 from svmcore.linear import LinearSVC, LinearSVR
 from svmcore.methods import (
     KernelLogisticRegression,
@@ -21,7 +29,7 @@ from svmcore.methods import (
     check_mercer,
     kernel_matrix,
 )
-from svmcore.search import *  # noqa: F403
+from svmcore.search import PathSearchCV
 from svmcore.svm.one_class import OneClassSVM
 from svmcore.svm.svc import SVC, NuSVC
 from svmcore.svm.svr import SVR, NuSVR
@@ -45,8 +53,16 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "PathSearchCV",
     "certify",
     "check_mercer",
+    "from_sklearn",
     "kernel_matrix",
+    "patch_sklearn",
+    "plot",
+    "read_libsvm_model",
     "show_config",
+    "to_sklearn",
+    "unpatch_sklearn",
+    "write_libsvm_model",
 ]

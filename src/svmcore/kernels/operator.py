@@ -55,11 +55,13 @@ class KernelOperator:
             self.source = Function(X, kernel.name, diagonal)
         elif kernel.name == "precomputed":
             self.source = Table(X)
+        elif kernel.name == "rbf":
+            self.source = Features(X, "distance", kernel.gamma)
         elif centred and kernel.name == "linear" and isinstance(densify_small(X), np.ndarray):
             self.source = Features(X, "centred product")
             self.origin = self.source.centre
         else:
-            self.source = Features(X, "distance" if kernel.name == "rbf" else "product")
+            self.source = Features(X, "product")
         self.points = self.source.points
         self._all_columns: dict[DTypeLike, core.Columns] = {}
 

@@ -6,7 +6,7 @@ A source holds the points that are the columns of K, and turns new data into row
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,7 @@ from svmcore._typing import Array, Input, Matrix
 
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
 _SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
+_DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
 
 
@@ -55,36 +56,61 @@ def _median_centre(X: Matrix) -> tuple[Array, float, float]:
     return centre, (rare + centred) / n_rows, (rare + np.count_nonzero(sample)) / n_rows
 
 
+class _Csr(NamedTuple):
+    """What the core reads of a CSR matrix. SciPy's constructor takes longer than a prediction."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+    dtype: Any = np.float64
+    format: str = "csr"
+
+    def toarray(self) -> Array:
+        return sparse.csr_array(self[:3], shape=self.shape).toarray()
+
+
 class Features:
     """Rows of numbers, stored dense or compressed, whichever the operator is faster on."""
 
-    def __init__(self, X: Matrix, metric: str) -> None:
+    def __init__(self, X: Matrix, metric: str, gamma: float = 0.0) -> None:
         self.metric = metric
         self._used: Array | None = None
         small = X.shape[0] * X.shape[1] <= _SMALL_ENTRIES
         X = densify_small(X)
         if sparse.issparse(X) and X.shape[1] > X.nnz:
             self._used = np.unique(X.indices)
-            X = self._narrowed(X)
+            narrow = self._narrowed(X)
+            X = sparse.csr_array(narrow[:3], shape=narrow.shape)
         self.centre, centred, plain = _median_centre(X)
         # Products lose digits to a centre, so they take one only for the zeros that it makes.
         if metric == "product" and (small or 2 * centred > min(plain, X.shape[1] / 2)):
             self.centre, centred = np.zeros(X.shape[1]), plain
+        distant = np.abs(self.centre) * gamma**0.5 > _DISTANT_CENTRE
+        if distant.any():
+            # x − c is exact for x between c/2 and 2c. Rows nearer to zero, as beside a sentinel of
+            # 1e14, would lose the digits that tell them apart.
+            ends = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if sparse.issparse(X) else X
+            nearest = np.where(self.centre > 0, ends.min(axis=0), -ends.max(axis=0))
+            self.centre[distant & (nearest < np.abs(self.centre) / 2)] = 0.0
         self.compressed = not small and _sparse_pays(centred, X.shape[1])
         self.points = self._points(X)
 
-    def _narrowed(self, X: Matrix) -> Matrix:
+    def _narrowed(self, X: Matrix) -> _Csr:
         """Drop the features that no column uses, but for their length, kept as one more feature."""
         assert self._used is not None
-        X = sparse.coo_array(X)
+        X = sparse.csr_array(X) if isinstance(X, np.ndarray) else X
         n_rows, n_used = X.shape[0], len(self._used)
-        place = np.searchsorted(self._used, X.col)
-        known = np.append(self._used, -1)[place] == X.col
-        rest = np.sqrt(np.bincount(X.row[~known], X.data[~known].astype(float) ** 2, n_rows))
-        rows = np.concatenate([X.row[known], np.arange(n_rows)])
-        columns = np.concatenate([place[known], np.full(n_rows, n_used)])
-        values = np.concatenate([X.data[known], rest])
-        return sparse.csr_array((values, (rows, columns)), shape=(n_rows, n_used + 1))
+        row = np.repeat(np.arange(n_rows), X.indptr[1:] - X.indptr[:-1])
+        place = np.searchsorted(self._used, X.indices)
+        known = self._used.take(place, mode="clip") == X.indices if n_used else place < 0
+        rest = np.bincount(row, np.where(known, 0.0, X.data.astype(np.float64)) ** 2, n_rows)
+        kept = np.flatnonzero(known)
+        starts = np.searchsorted(kept, X.indptr) + np.arange(n_rows + 1)
+        values, features = np.empty(starts[-1]), np.full(starts[-1], n_used)
+        at = np.arange(len(kept)) + row[kept]
+        values[at], features[at], values[starts[1:] - 1] = X.data[kept], place[kept], np.sqrt(rest)
+        return _Csr(values, features, starts, (n_rows, n_used + 1))
 
     def _points(self, X: Matrix) -> core.Points:
         if not self.compressed and not isinstance(X, np.ndarray):
