@@ -9,16 +9,12 @@ import pytest
 from matplotlib import pyplot as plt
 
 import svmcore
-import svmcore.dask
-from svmcore import exchange, plot, search
+from svmcore import exchange, plot
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
-    name: getattr(module, name)
-    for module in (svmcore, exchange, plot, search)
-    for name in module.__all__
+    name: getattr(module, name) for module in (svmcore, exchange, plot) for name in module.__all__
 }
-PUBLIC |= {f"dask.{name}": getattr(svmcore.dask, name) for name in svmcore.dask.__all__}
 # What each script is there to show.
 CLAIMS = {
     "iris_search": r"rbf, .*: 8\d%",
@@ -61,7 +57,7 @@ def test_docstring(name):
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     callables = {name for name, item in PUBLIC.items() if callable(item)}
-    assert set(re.findall(r"\.\. auto\w+:: svmcore\.(?:plot\.)?([\w.]+)", reference)) >= callables
+    assert set(re.findall(r"\.\. auto\w+:: svmcore\.(?:\w+\.)?(\w+)", reference)) >= callables
 
 
 @pytest.mark.filterwarnings("ignore:.*prob[AB]_:FutureWarning")
