@@ -46,12 +46,7 @@ def _product(X: Matrix, coef: Matrix) -> Array:
             return X @ coef.T
         step = max(BLOCK_ENTRIES // X.shape[1], 1)
         return np.vstack([X[i : i + step] @ coef.T for i in range(0, len(X), step)])
-    if not isinstance(coef, np.ndarray):
-        return (X @ coef.T).toarray()
-    if len(coef) > 1 and X.nnz < X.shape[1]:  # SciPy would first transpose all of coef.
-        used = sparse.csr_array((X.data, np.arange(len(X.data)), X.indptr), (X.shape[0], X.nnz))
-        return used @ coef.T[X.indices]
-    return X @ coef.T
+    return X @ coef.T if isinstance(coef, np.ndarray) else (X @ coef.T).toarray()
 
 
 def _follows_from_residuals(
@@ -218,7 +213,7 @@ class LinearSVM(Estimator):
         starts = list(itertools.accumulate(map(len, rows), initial=0))
         parts = np.concatenate(values), np.concatenate(rows), starts
         self._dual_coef = sparse.csr_matrix(parts, shape=(count, design.X.shape[0]))
-        self.coef_ = coef
+        self.coef_ = np.asfortranarray(coef)  # SciPy would transpose it for each prediction.
         self.intercept_ = self.intercept_scaling * offsets if self.fit_intercept else 0.0
         self.duality_gap_ = np.maximum(gaps, 0.0) if len(gaps) > 1 else max(float(gaps[0]), 0.0)
         self.n_iter_ = int(max(steps))
@@ -257,7 +252,7 @@ class LinearSVM(Estimator):
         """Turn `coef_` back into an array."""
         check_is_fitted(self, "coef_")
         if sparse.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+            self.coef_ = self.coef_.toarray(order="F")
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -10,6 +10,7 @@ those of a `LinearProblem`, with projection onto the simplex in the place of cli
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -34,10 +35,12 @@ from svmcore.solvers.newton_system import (
 
 #: The Hessian's root is written out if it has no more entries than this (50 MB).
 LARGEST_ROOT = 4e6
+#: The Hessian is built pair by pair of classes if each has this many rows, up to this order.
+ROWS_PER_PAIR, LARGEST_BY_PAIRS = 20, 1000
 #: Up to this width, a Gram matrix costs no more than the conjugate gradient steps that it saves.
 LARGEST_PRECONDITIONER = 400
 #: The passes of descent that a Newton step is worth if its system can be factorised.
-STEP_PASSES = 5
+STEP_PASSES = 1
 
 
 def _products(design: Design, coef: Array) -> Array:
@@ -59,8 +62,25 @@ def _centre(values: Array, held: Array) -> Array:
     return values
 
 
+def _hessian(design: Design, share: Array, held: Array) -> Array:
+    """Return the lower triangle of Σ weight J ⊗ zzᵀ, where J is `_centre`.
+
+    J is the mean of the squared differences of held classes; `share` is weight / their number.
+    """
+    width = design.width
+    hessian = np.zeros((len(held) * width,) * 2, order="F")
+    spans = [slice(m * width, (m + 1) * width) for m in range(len(held))]
+    for m, n in itertools.combinations(range(len(held)), 2):
+        gram = np.zeros((width, width), order="F")
+        design.add_gram(share * (held[m] & held[n]), gram)
+        hessian[spans[m], spans[m]] += gram
+        hessian[spans[n], spans[n]] += gram
+        hessian[spans[n], spans[m]] = -(gram + np.tril(gram, -1).T)
+    return hessian
+
+
 def _hessian_root(design: Design, weight: Array, held: Array) -> Design:
-    """Return A with AᵀA = Σ weight J ⊗ zzᵀ, where J is `_centre`.
+    """Return A with AᵀA the same matrix.
 
     Helmert's contrasts are an orthonormal basis of J: each compares a held class with all before.
     """
@@ -145,6 +165,11 @@ class _Iterate:
             return -gradient
         design, held = self.design.restrict(rows), np.ascontiguousarray(held[:, rows])
         weight, counts = self.weight[rows] / self.smoothing, counts[rows]
+        n_pairs = len(held) * (len(held) - 1) // 2
+        if len(rows) > ROWS_PER_PAIR * n_pairs and gradient.size <= LARGEST_BY_PAIRS:
+            factor = cholesky(_hessian(design, weight / counts, held), np.ones(gradient.size))
+            if factor is not None:
+                return solve_factored(factor, -gradient.ravel()).reshape(gradient.shape)
         if design.row_entries * (counts * (counts + 1) / 2 - 1).sum() > LARGEST_ROOT:
             return _solve_implicitly(design, weight, held, -gradient).reshape(gradient.shape)
         root = _hessian_root(design, weight, held)

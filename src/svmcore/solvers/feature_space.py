@@ -79,12 +79,13 @@ class FeatureSpace:
         coef -= beta.sum() * self.origin
         return design.product(coef) - inner(self.origin, coef)
 
-    def _state(self, problems: DualProblems, k: int) -> tuple[Array, LinearProblem]:
+    def _state(self, problems: DualProblems, k: int) -> tuple[Array | slice, LinearProblem]:
         """Return the positions of problem k's variables that can move, and their problem."""
-        first, last = problems.offsets[k : k + 2]
-        at = first + np.flatnonzero(problems.low[first:last] < problems.high[first:last])
-        split = int(np.searchsorted(at, first + problems.split[k]))
-        sums = tuple(problems.sums[k, : 1 + (split < len(at))])
+        own = slice(*problems.offsets[k : k + 2])
+        movable = problems.low[own] < problems.high[own]
+        at = own if movable.all() else own.start + np.flatnonzero(movable)
+        split = int(np.count_nonzero(movable[: problems.split[k]]))
+        sums = tuple(problems.sums[k, : 1 + movable[problems.split[k] :].any()])
         design = self.design.select(problems.index[at], len(sums), self.radius, split)
         target, low, high = problems.target[at], problems.low[at], problems.high[at]
         return at, LinearProblem(

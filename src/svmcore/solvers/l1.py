@@ -33,7 +33,10 @@ DEPENDENT_PIVOT, INDEPENDENT_PIVOT = 1e-14, 1e-10
 GRAM_STEPS = 40
 #: The second round removes the rounding errors of the first.
 POLISHING_ROUNDS = 2
-#: A step is solved until its violation is this share of the least so far.
+#: Descent visits this many entries in the time of Python's calls for a small Newton solve, and
+#: may take this many epochs over them.
+CALL_ENTRIES, MOST_EPOCHS = 1e5, 5000
+#: A step is solved until its violation is this share of the least so far, or of its square.
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
@@ -66,10 +69,14 @@ class _Steps:
     def _long_root(self, curvature: Array, features: Array) -> Design:
         """Return the features' columns of Z, over the rows that have curvature."""
         rows = np.flatnonzero(curvature != 0) if curvature.any() else np.zeros(1, dtype=int)
-        if self.design.is_sparse:
-            part = self.design.take_sparse(rows, np.sqrt(curvature[rows] / self.softness))
-            return Design(part[:, features].T.tocsr())
-        blocks = self.design.blocks(rows, curvature / self.softness)
+        design = self.design
+        if design.is_sparse:
+            plain = features[features < design.n_features]
+            narrow = Design(design.X[:, plain])
+            narrow = narrow.select(design.index, len(features) - len(plain), design.offset_scale)
+            part = narrow.take_sparse(rows, np.sqrt(curvature[rows] / self.softness))
+            return Design(part.T.tocsr())
+        blocks = design.blocks(rows, curvature / self.softness)
         return Design(np.hstack([block.T[features] for block in blocks]))
 
     def solve(
@@ -85,7 +92,8 @@ class _Steps:
         target = pull + root.product(start.coef) + damping * diagonal * coef
         high = np.full(len(features), np.inf)
         step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
-        start = descend([step], goal, [start], [newton_passes(root, smooth=False)], None)[0]
+        passes = newton_passes(root, smooth=False) + CALL_ENTRIES / (root.size * root.width)
+        (start,) = descend([step], goal._replace(max_steps=MOST_EPOCHS), [start], [passes], None)
         return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
 
     def polish(self, problem: LinearProblem, coef: Array, rows: core.LossRows) -> Array:
@@ -149,7 +157,8 @@ def solve_l1(
         steps += 1
 
         features = _working_set(coef, violations)
-        old, precision = coef[features], Goal(STEP_PRECISION * headway.least)
+        aim = max(min(headway.least, headway.least**2), min(headway.least, goal.violation))
+        old, precision = coef[features], Goal(STEP_PRECISION * aim)
         new = subproblems.solve(
             rows.curvature, features, old, pull[features], precision, lambda _: watch(distance)
         )

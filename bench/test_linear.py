@@ -1,0 +1,83 @@
+"""Speed and memory targets of the linear SVMs, on generated data."""
+
+import timeit
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.preprocessing import normalize
+
+import svmcore
+
+pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed")
+
+FORMS = {
+    "squared_hinge": ("LinearSVC", {}),
+    "hinge": ("LinearSVC", {"loss": "hinge"}),
+    "l1": ("LinearSVC", {"penalty": "l1"}),
+    "insensitive": ("LinearSVR", {}),
+    "kernel": ("SVC", {"kernel": "linear"}),
+}
+
+
+def tall(n_rows):
+    return np.random.default_rng(0).normal(size=(n_rows, 20))
+
+
+def text(n_rows, n_words=50_000, length=60):
+    """Return unit rows of word counts that follow Zipf's law."""
+    words = (n_words ** np.random.default_rng(0).random(n_rows * length)).astype(np.int32) - 1
+    rows = np.arange(n_rows, dtype=np.int32).repeat(length)
+    return normalize(sparse.csr_matrix((np.log(words + 2.0), (rows, words)), (n_rows, n_words)))
+
+
+def fitting(library, form, X):
+    name, params = FORMS[form]
+    rng = np.random.default_rng(1)
+    y = X @ rng.normal(size=X.shape[1])
+    y = y / y.std() + 0.5 * rng.normal(size=len(y))
+    y = y if name.endswith("SVR") else y > np.median(y)
+    return lambda: getattr(library, name)(**params).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("form", "data", "n_rows", "ratio"),
+    [
+        ("squared_hinge", tall, 100_000, 3),
+        ("hinge", tall, 50_000, 3),
+        ("l1", tall, 100_000, 2),
+        ("insensitive", tall, 20_000, 3),
+        ("kernel", tall, 5000, 20),
+        ("squared_hinge", text, 20_000, 1.5),
+        ("hinge", text, 20_000, 1.5),
+        ("kernel", text, 3000, 10),
+    ],
+)
+def test_faster_than_scikit_learn(benchmark, form, data, n_rows, ratio):
+    X = data(n_rows)
+    benchmark.pedantic(fitting(svmcore, form, X), rounds=3, warmup_rounds=1)
+    if benchmark.enabled:
+        reached = timeit.timeit(fitting(svm, form, X), number=1) / benchmark.stats.stats.min
+        benchmark.extra_info["ratio"] = reached
+        assert reached >= ratio
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_time_is_linear_in_the_rows(benchmark, form):
+    benchmark.pedantic(fitting(svmcore, form, tall(1_000_000)), rounds=1)
+    if benchmark.enabled:
+        tenth = min(timeit.repeat(fitting(svmcore, form, tall(100_000)), number=1, repeat=2))
+        assert benchmark.stats.stats.min <= 20 * tenth  # The tenth fits in the caches.
+
+
+@pytest.mark.parametrize("form", ["squared_hinge", "hinge", "l1", "insensitive"])
+def test_memory_is_a_few_vectors(form):
+    """The Newton solver allocates through NumPy, so tracing sees all of it."""
+    fit = fitting(svmcore, form, tall(1_000_000).astype(np.float32))
+    tracemalloc.start()
+    fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= 200 * 1_000_000
