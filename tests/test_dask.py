@@ -25,7 +25,7 @@ import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from svmcore.dask import SVC, SVR, shards  # noqa: E402
+from svmcore.dask import SVC, SVR, estimators, shards  # noqa: E402
 from svmcore.dask.cluster import ClusterPartitions  # noqa: E402
 from svmcore.solvers import decomposition  # noqa: E402
 
@@ -53,7 +53,8 @@ def client():
 def small_sizes(monkeypatch):
     """Let thousands of rows take the road that millions do."""
     monkeypatch.setattr(decomposition, "WORKING_SET", 1024)
-    monkeypatch.setattr(shards, "_LEAST_SHARD_ROWS", 100)
+    monkeypatch.setattr(estimators, "_MOST_OFFERED_VALUES", 24_000)  # two problems at a time
+    monkeypatch.setattr(shards, "_LEAST_SHARD_COST", 1000)
 
 
 def generated(n=N, d=4):
@@ -156,6 +157,13 @@ def test_rows_are_matched_by_position_in_any_partitioning(client):
     assert_same_model(model, X[keep].astype(np.float32), y[keep], weights[keep])
 
 
+def test_shards_follow_the_threads_within_bounds_on_their_size(monkeypatch):
+    monkeypatch.undo()
+    assert shards._count_shards(10**7, 10**8, n_threads=128) == 128
+    assert shards._count_shards(10**5, 10**6, n_threads=128) == 4
+    assert shards._count_shards(10**7, 10**9, n_threads=2) == 16
+
+
 def test_sparse_blocks(client):
     X, y = generated(d=30)
     X[np.abs(X) < 1.3] = 0
@@ -224,6 +232,7 @@ def test_predictions_are_lazy_and_outlive_a_later_fit(client):
 def test_a_pickle_predicts_with_no_cluster_and_svmcore_alone_imports_no_dask(client, tmp_path):
     X, y = generated()
     model = SVR(epsilon=0.5).fit(lazy(X), lazy(y))
+    np.testing.assert_allclose(svmcore.to_sklearn(model).predict(X), model.predict(X), atol=1e-10)
     (tmp_path / "saved").write_bytes(pickle.dumps((model, X, model.predict(X))))
     script = (
         "import pickle, sys, numpy, svmcore; assert 'dask' not in sys.modules; "
@@ -262,6 +271,11 @@ def test_nan_names_its_partition_and_leaves_model_and_cluster_as_they_were(clien
         (lambda X, y: SVR().fit(X[:0], y[:0]), "no rows"),
         (lambda X, y: SVR().fit(X, da.where(y > 3, np.nan, y)), "y contains NaN"),
         (lambda X, y: SVR().fit(X, y, da.where(y > 3, np.inf, 1)), "sample_weight contains inf"),
+        (
+            lambda X, y: SVC().fit(X, dd.from_array(y).map({}, meta=(None, "string"))),
+            "of y contains NaN",
+        ),
+        (lambda X, y: SVR().fit(X, y, X), "one-dimensional"),
         (lambda X, y: SVR().fit(X, y, 0.0), "zero or negative weights"),
         (lambda X, y: SVC().fit(X, y), "Unknown label type"),
         (lambda X, y: SVC().fit(X, y > 100), "got 1 class"),

@@ -141,10 +141,9 @@ class Traffic:
 class ClusterPartitions:
     """The `Partitions` of the outer decomposition, each a future with a chain of states."""
 
-    def __init__(self, session: Session, partitions: list[Any]) -> None:
-        self._session, self._partitions = session, partitions
+    def __init__(self, session: Session, partitions: list[Any], traffic: Traffic) -> None:
+        self._session, self._partitions, self._traffic = session, partitions, traffic
         self._states: list[Any] = [None] * len(partitions)
-        self.traffic = Traffic()
 
     def exchange(self, requests: dict[int, Request]) -> list[dict[int, Reply]]:
         session, message = self._session, pickle.dumps(requests, protocol=5)
@@ -152,7 +151,7 @@ class ClusterPartitions:
         self._states = session.map(_advance, self._partitions, self._states, copies)
         answers = session.gather(operator.attrgetter("answer"), self._states)
         replies, seconds = zip(*map(pickle.loads, answers), strict=True)
-        self.traffic.bytes_sent += len(message)
-        self.traffic.bytes_received += sum(map(len, answers))
-        self.traffic.seconds_in_workers += max(seconds)
+        self._traffic.bytes_sent += len(message)
+        self._traffic.bytes_received += sum(map(len, answers))
+        self._traffic.seconds_in_workers += max(seconds)
         return list(replies)

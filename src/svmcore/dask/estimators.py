@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from dask.base import compute, is_dask_collection
+from dask.base import is_dask_collection
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
@@ -21,16 +21,17 @@ from svmcore._progress import progress_bar
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_y
 from svmcore.dask import summaries
-from svmcore.dask.cluster import ClusterPartitions, Session, open_session
+from svmcore.dask.cluster import ClusterPartitions, Session, Traffic, open_session
 from svmcore.dask.predict import lazy_decisions
 from svmcore.dask.shards import Shard, Shards, make_shards
 from svmcore.dask.summaries import StandIns
 from svmcore.kernels import KernelOperator, resolve_gamma
+from svmcore.methods._shared import explaining_overflow
 from svmcore.solvers import decomposition
 from svmcore.solvers.changes import Products, stack_rows
 from svmcore.solvers.decomposition import Effort, Problem, Solution, solve_partitioned
 from svmcore.solvers.dual import DualProblems
-from svmcore.solvers.partition import Partition
+from svmcore.solvers.partition import Partition, Variables
 from svmcore.svm import svc, svr
 from svmcore.svm.base import KernelSVM, Machines, Training
 from svmcore.svm.pairs import PairRows, class_pairs
@@ -45,16 +46,17 @@ _SHARED_DOC = """The parameters and attributes are those of the in-process estim
     Attributes
     ----------
     cluster_report_ : dict
-        The rounds, bytes and seconds of a fit that took rounds on a cluster."""
+        The rounds, bytes and seconds of a fit on a Dask collection."""
 
 
 # ---- On the workers ----
 
 
-def _describe(shard: Shard) -> tuple[int, Matrix]:
-    """Return the checksum, and a few rows that count."""
+def _describe(model: ClusterSVM, shard: Shard) -> tuple[StandIns, int, Matrix]:
+    """Return the targets' stand-ins, the checksum, and a few rows that count."""
     rows = np.flatnonzero(shard.sample_weight)
-    return shard.checksum(), shard.X[rows[:: 1 + len(rows) // _SAMPLE_ROWS]]
+    sample = shard.X[rows[:: 1 + len(rows) // _SAMPLE_ROWS]]
+    return type(model)._summarise(model, shard), shard.checksum(), sample
 
 
 def _entries(data: Training) -> StandIns:
@@ -77,6 +79,10 @@ def _partition(
 
 
 # ---- On the driver ----
+
+
+def _computed(values: Input) -> Input:
+    return values.compute() if is_dask_collection(values) else values
 
 
 class ClusterSVM(KernelSVM):
@@ -118,25 +124,14 @@ class ClusterSVM(KernelSVM):
         """
         self.__dict__.pop("cluster_report_", None)
         if not is_dask_collection(X):
-            return super().fit(X, *compute(y, sample_weight, traverse=False))
+            return super().fit(X, _computed(y), _computed(sample_weight))
         self._refuse_what_needs_all_rows()
         if y is None:
             check_y(self, y, 0)
         began = time.perf_counter()
-        with open_session() as session:
-            shards = make_shards(session, X, y, sample_weight)
-            if shards.offsets[-1] <= decomposition.WORKING_SET:
-                X_all, *vectors = zip(*session.client.gather(shards.futures), strict=True)
-                super().fit(stack_rows(X_all), *map(np.concatenate, vectors))
-            else:
-                try:
-                    self._fit_shards(session, shards)
-                except OverflowError as error:
-                    raise ValueError(
-                        f"The fit failed because {error}. Scale the data, or lower gamma, degree "
-                        "or C."
-                    ) from None
-                self.cluster_report_["seconds"] = time.perf_counter() - began
+        with explaining_overflow(), open_session() as session:
+            self._fit_shards(session, make_shards(session, X, y, sample_weight))
+        self.cluster_report_["seconds"] = time.perf_counter() - began
         n_features = self.shape_fit_[-1]
         header = X._meta if hasattr(X, "columns") else np.empty((0, n_features))
         validate_data(self, header, skip_check_array=True)
@@ -159,32 +154,33 @@ class ClusterSVM(KernelSVM):
 
     def _fit_shards(self, session: Session, shards: Shards) -> None:
         model = clone(self)  # For the workers, who need none of an earlier fit's arrays.
-        targets = session.gather(partial(type(self)._summarise, model), shards.futures)
-        checksums, samples = zip(*session.gather(_describe, shards.futures), strict=True)
+        described = session.gather(partial(_describe, model), shards.futures)
+        targets, checksums, samples = zip(*described, strict=True)
         problems, centre = model._plan(StandIns.joined(targets))
-        data = session.map(partial(_training, model, centre), shards.futures, checksums)
-        shards.futures.clear()
-        sample = stack_rows(samples)
-        products = model._settle_kernel(session, data, sample)
-        numbers, first_rows = range(len(data)), shards.offsets[:-1].tolist()
-        partitions = ClusterPartitions(
-            session, session.map(partial(_partition, model, products), data, numbers, first_rows)
-        )
-        del data
-        self.__dict__.update({k: v for k, v in vars(model).items() if k not in self.get_params()})
-
-        effort, values_per_row = Effort(), max(sample.size / sample.shape[0], 8)
-        offered = min(decomposition.WORKING_SET, max(p.size for p in problems)) * values_per_row
-        at_once = max(1, int(_MOST_OFFERED_VALUES / offered))
-        with progress_bar(type(self).__name__, self.verbose, len(problems)) as report:
-            settings = self._settings(report)
-            solved = solve_partitioned(partitions, problems, products, settings, effort, at_once)
-            rows, vectors, machines = _collect(solved, products, sample[:1])
-        self._store_support(rows, vectors, machines, centre)
-        self.shape_fit_ = int(shards.offsets[-1]), sample.shape[1]
-        self.cluster_report_ = (
-            {"shards": len(numbers)} | asdict(effort) | asdict(partitions.traffic)
-        )
+        n_rows, sample = int(shards.offsets[-1]), stack_rows(samples)
+        offered = np.minimum([problem.size for problem in problems], decomposition.WORKING_SET)
+        most_rows = _MOST_OFFERED_VALUES / (sample.size / sample.shape[0] + len(Variables._fields))
+        effort, traffic = Effort(), Traffic()
+        if n_rows <= max(min(offered.sum(), most_rows), decomposition.WORKING_SET):
+            # The first working sets would be all of the data.
+            X, *vectors = zip(*session.client.gather(shards.futures), strict=True)
+            super().fit(stack_rows(X), *map(np.concatenate, vectors))
+        else:
+            data = session.map(partial(_training, model, centre), shards.futures, checksums)
+            shards.futures.clear()
+            products = model._settle_kernel(session, data, sample)
+            places = range(len(data)), shards.offsets[:-1].tolist()
+            data = session.map(partial(_partition, model, products), data, *places)
+            partitions = ClusterPartitions(session, data, traffic)
+            at_once = max(1, int(most_rows / offered.max()))
+            with progress_bar(type(self).__name__, self.verbose, len(problems)) as report:
+                settings = self._settings(report)
+                found = solve_partitioned(partitions, problems, products, settings, effort, at_once)
+                support = _collect(found, products, sample[:1])
+            self.__dict__.update(vars(model), **self.get_params(deep=False))
+            self._store_support(*support, centre)
+            self.shape_fit_ = n_rows, sample.shape[1]
+        self.cluster_report_ = {"shards": len(samples), **asdict(effort), **asdict(traffic)}
 
     def _settle_kernel(self, session: Session, data: list[Any], sample: Matrix) -> Products:
         ones = np.ones(sample.shape[0])
@@ -214,7 +210,7 @@ class ClusterSVM(KernelSVM):
 
     def score(self, X: Input, y: Input, sample_weight: Input = None) -> float:
         """Return the accuracy or R². Only predictions, targets and weights come to this process."""
-        predicted, y, weights = compute(self.predict(X), y, sample_weight, traverse=False)
+        predicted, y, weights = map(_computed, (self.predict(X), y, sample_weight))
         return type(self)._metric(y, predicted, sample_weight=weights)
 
 
@@ -253,7 +249,7 @@ class SVC(ClusterSVM, svc.SVC):
     >>> from distributed import Client
     >>> from svmcore.dask import SVC
     >>> X = da.random.default_rng(0).normal(size=(20_000, 2), chunks=(5000, 2))
-    >>> with Client(processes=False, host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     ...     model = SVC().fit(X, X[:, 0] > 0)
     >>> model.predict([[-1.0, 0.0], [1.0, 0.0]]).tolist()
     [False, True]
@@ -299,7 +295,7 @@ class SVR(ClusterSVM, svr.SVR):
     >>> from distributed import Client
     >>> from svmcore.dask import SVR
     >>> X = da.random.default_rng(0).uniform(-3, 3, size=(20_000, 1), chunks=(5000, 1))
-    >>> with Client(processes=False, host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     ...     model = SVR(epsilon=0.01).fit(X, da.sin(X[:, 0]))
     >>> model.predict([[1.6]]).round(1).tolist()
     [1.0]

@@ -26,7 +26,8 @@ from svmcore.dask.cluster import Session
 from svmcore.solvers.changes import stack_rows
 from svmcore.solvers.dual import offsets_of
 
-_LEAST_SHARD_ROWS = 8192  # With fewer, a task costs the scheduler more than it costs its worker.
+_ROW_COST = 13  # Beside its features, a row costs a kernel as much as this many more would.
+_LEAST_SHARD_COST = 2**19  # Below it, one more shard costs the scheduler more than it saves.
 _MOST_SHARD_VALUES = 2**26  # Dask moves, spills and recomputes a shard as a whole.
 
 
@@ -74,6 +75,12 @@ def _checked_block(block: Input, number: int) -> Matrix:
         raise ValueError(f"Partition {number} of X cannot be used. {error}") from None
 
 
+def _vector_block(block: Input, name: str, number: int) -> Array:
+    if hasattr(block, "isna") and block.isna().any(axis=None):
+        raise ValueError(f"Partition {number} of {name} contains NaN. Drop or fill those rows.")
+    return np.asarray(block)
+
+
 def _extent(block: Matrix) -> tuple[int, int]:
     return block.shape[0], block.size
 
@@ -86,7 +93,7 @@ def _assemble(X: list[Matrix], y: list[Array], sample_weight: list[Array] | None
     rows = stack_rows(X)
     weights = np.concatenate(sample_weight) if sample_weight else np.ones(rows.shape[0])
     # A shard may well weigh nothing, which the extra row hides from the check.
-    weights = check_weights(np.concatenate([weights, np.ones_like(weights[:1])]), len(weights) + 1)
+    weights = check_weights(np.append(weights, 1.0), len(weights) + 1)
     rows = rows if sparse.issparse(rows) else np.ascontiguousarray(rows)
     return Shard(rows, np.concatenate(y), weights[:-1])
 
@@ -119,7 +126,8 @@ def _columns(session: Session, X: Any, vectors: dict[str, Input]) -> list[_Colum
     for name, values in vectors.items():
         if is_dask_collection(values):
             values = whole_rows(values) if getattr(values, "ndim", 1) > 1 else values
-            lazy[name] = list(map(delayed(np.asarray), _delayed_blocks(values)))
+            blocks = enumerate(_delayed_blocks(values))
+            lazy[name] = [delayed(_vector_block)(block, name, number) for number, block in blocks]
     futures = iter(session.compute([block for blocks in lazy.values() for block in blocks]))
     columns = {name: _Column(session, [next(futures) for _ in lazy[name]]) for name in lazy}
     n_rows = columns["X"].n_rows
@@ -145,13 +153,20 @@ def _worker_threads(session: Session) -> list[str]:
     return [worker for turn in turns for worker in sorted(threads) if turn < threads[worker]]
 
 
+def _count_shards(n_rows: int, n_values: int, n_threads: int) -> int:
+    each = 1 + n_values // (n_threads * _MOST_SHARD_VALUES)
+    worthwhile = (n_values + _ROW_COST * n_rows) // _LEAST_SHARD_COST
+    return max(1, min(each * n_threads, worthwhile, n_rows))
+
+
 def make_shards(session: Session, X: Any, y: Input, sample_weight: Input) -> Shards:
     """Check X, and lay the rows out over the workers without bringing any to the driver."""
+    if getattr(sample_weight, "ndim", 1) > 1:
+        raise ValueError("sample_weight must be one-dimensional, with one weight for each row.")
     vectors = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
     columns = _columns(session, X, vectors)
     n_rows, threads = int(columns[0].n_rows), _worker_threads(session)
-    each = 1 + int(columns[0].size / len(threads) / _MOST_SHARD_VALUES)
-    n_shards = min(each * len(threads), max(1, n_rows // _LEAST_SHARD_ROWS, each))
+    n_shards = _count_shards(n_rows, int(columns[0].size), len(threads))
     offsets = np.arange(n_shards + 1) * n_rows // n_shards
     pieces = [[column.pieces(*run) for column in columns] for run in pairwise(offsets.tolist())]
     wait(pieces)  # Idle workers would steal shards from one that is still cutting blocks.

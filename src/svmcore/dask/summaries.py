@@ -6,6 +6,7 @@ row for each class, and variances on two points with the shard's weight, mean an
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class StandIns(NamedTuple):
     counts: Array  # of the rows with a positive weight that each stands for
 
     @classmethod
-    def joined(cls, parts: list[StandIns]) -> StandIns:
+    def joined(cls, parts: Sequence[StandIns]) -> StandIns:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
