@@ -1,6 +1,6 @@
 """The design matrix Z of a linear model: chosen rows of X, followed by offset columns.
 
-X is never copied or converted if it is CSR or row-major. All arithmetic is in float64.
+X is read in place if it is CSR or row-major. All arithmetic is in float64.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ class Design:
         per_row = self.X.nnz / self.X.shape[0] if self.is_sparse else self.n_features
         self.row_entries: float = per_row + n_offsets
         self._norms: Array | None = None
+        self._columns: Matrix = None
 
     def select(
         self, index: Array | None, n_offsets: int = 0, scale: float = 1.0, split: int = 0
@@ -67,6 +68,13 @@ class Design:
         if self._norms is None:
             self._norms = self.native.product(None)
         return self._norms
+
+    @property
+    def columns(self) -> Matrix:
+        """A copy of the rows of a sparse X, transposed, in CSR format and without the offsets."""
+        if self._columns is None:
+            self._columns = (self.X if self.index is None else self.X[self.index]).T.tocsr()
+        return self._columns
 
     @property
     def outer_cost(self) -> float:

@@ -14,6 +14,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from svmcore._native import core
@@ -71,11 +72,15 @@ class _Steps:
         rows = np.flatnonzero(curvature != 0) if curvature.any() else np.zeros(1, dtype=int)
         design = self.design
         if design.is_sparse:
-            plain = features[features < design.n_features]
-            narrow = Design(design.X[:, plain])
-            narrow = narrow.select(design.index, len(features) - len(plain), design.offset_scale)
-            part = narrow.take_sparse(rows, np.sqrt(curvature[rows] / self.softness))
-            return Design(part.T.tocsr())
+            part = design.columns[features[features < design.n_features]]
+            if features[-1] == design.n_features:
+                offset = sparse.csr_array(np.full((1, design.size), design.offset_scale))
+                part = sparse.vstack([part, offset], format="csr")
+            part.data = part.data * np.sqrt(curvature / self.softness)[part.indices]
+            part.eliminate_zeros()
+            places = np.cumsum(curvature != 0, dtype=part.indices.dtype) - 1
+            parts = part.data, places[part.indices], part.indptr
+            return Design(sparse.csr_array(parts, shape=(len(features), len(rows))))
         blocks = design.blocks(rows, curvature / self.softness)
         return Design(np.hstack([block.T[features] for block in blocks]))
 
