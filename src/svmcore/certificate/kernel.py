@@ -55,7 +55,7 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, f
     if model.kernel == "linear":
         # Where Σβ = 0, any origin gives the same w; one among the data keeps the digits.
         shifted = not sparse.issparse(X) and (is_classifier(model) or is_regressor(model))
-        origin = X[rows[0]].astype(np.float64) if shifted else None
+        origin = np.median(X[rows[:: len(parts)]].astype(np.float64), axis=0) if shifted else None
 
         def block(at: Array) -> Any:
             return X[at] - origin if shifted else X[at].astype(np.float64)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -27,7 +28,7 @@ from svmcore.svm.fitted import FittedSVM, is_array
 _WHOLE_MATRIX_ROWS = 1024
 # A hard margin is a bound this large, over K(x, x). Near it float64 can no longer resolve a margin.
 _HARD_MARGIN_BOUND = 1e11
-_SAMPLE_ROWS = 256  # Enough for a typical K(x, x).
+_SAMPLE_ROWS = 256  # Enough for a typical K(x, x), and for a first try at a hard margin.
 _SYMMETRY_ROWS = 32  # A sample; reading a whole matrix across its rows can take longer than a fit.
 _ASYMMETRY = 1e-4  # Well above the rounding of a matrix computed in float32.
 _SCALE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
@@ -69,6 +70,12 @@ def _warn_if_asymmetric(K: Array) -> None:
             "rows and columns in the same order, or use (K + K.T) / 2.",
             UserWarning,
         )
+
+
+def _snapped(beta: Array, problems: DualProblems) -> Array:
+    """Put back on its bound each coefficient that rescaling left a rounding error short of it."""
+    bound = np.where(beta > 0, problems.high, problems.low)
+    return np.where(np.abs(beta) >= (1 - 1e-12) * np.abs(bound), bound, beta)
 
 
 def _renumbered(report: Report, solved: int) -> Report:
@@ -166,6 +173,8 @@ class KernelSVM(FittedSVM):
             previous = None
         try:
             operator = self._operator(self._without_removed_rows(data))
+            if self._is_hard and self.max_iter < 0:
+                self._try_samples(operator, data)
             machines = self._solve_all(operator, data, previous)
         except OverflowError as error:
             raise ValueError(
@@ -236,18 +245,53 @@ class KernelSVM(FittedSVM):
         if problems.sums.any():  # The sums say how the coefficients were scaled.
             found = problems.total(np.abs(beta))
             wanted = np.abs(problems.sums).sum(axis=1)
-            return Start.at(problems, beta * problems.spread(wanted / np.where(found, found, 1)))
+            beta *= problems.spread(wanted / np.where(found, found, 1))
+            return Start.at(problems, _snapped(beta, problems))
         if self._is_hard:
             return Start.at(problems, beta)
         # Coefficients at their bounds mostly stay there, so they follow C.
         scaled = beta * (self._C / previous._C)
         bounded = problems.total(np.abs(scaled) > 0.999 * np.maximum(problems.high, -problems.low))
-        return Start.at(problems, np.where(problems.spread(bounded), scaled, beta))
+        return Start.at(
+            problems, _snapped(np.where(problems.spread(bounded), scaled, beta), problems)
+        )
 
     def _solve(
         self, operator: KernelOperator, problems: DualProblems, start: Start, settings: Settings
     ) -> Solutions:
         return solve(operator, problems, start, settings)
+
+    def _try_samples(self, operator: KernelOperator, data: Training) -> None:
+        """Raise if a hard margin already fails on a sample, which takes far less time to learn.
+
+        The first sample is spread out. The others surround its hardest row, since a smooth kernel
+        has most trouble with rows that lie close together.
+        """
+        rows = np.flatnonzero(data.weights)
+        sample, size = rows[:: max(1, len(rows) // _SAMPLE_ROWS)], _SAMPLE_ROWS // 2
+        nearest = None
+        while 4 * size <= len(rows):
+            weights = np.zeros(len(data.weights))
+            weights[sample] = 1.0
+            if is_classifier(self):  # Every class must take part.
+                weights[rows[np.unique(data.y[rows], return_index=True)[1]]] = 1.0
+            for problems in self._problems(data._replace(weights=weights)):
+                solutions = self._solve(operator, problems, Start.at(problems), self._settings())
+                self._require_separated(problems, solutions)
+            if nearest is None:
+                hardest = problems.index[[np.abs(solutions.beta).argmax()]]
+                nearest = rows[np.argsort(-operator.block(rows, hardest)[:, 0])]
+            size *= 2
+            sample = nearest[:size]
+
+    def _require_separated(self, problems: DualProblems, solutions: Solutions) -> None:
+        beta = solutions.beta
+        bounded = (beta != 0) & ((beta == problems.high) | (beta == problems.low))
+        if bounded.any() or solutions.outcome.any():
+            raise ValueError(
+                "C=inf asks for a hard margin, but this kernel cannot fit every row without "
+                "error: the data is not separable within the precision of float64. Use a finite C."
+            )
 
     def _solve_all(
         self, operator: KernelOperator, data: Training, previous: Self | None
@@ -272,13 +316,7 @@ class KernelSVM(FittedSVM):
         problem = np.searchsorted(problems.offsets, at, side="right") - 1
         beta, margins = solutions.beta[at], self._margins(problems, solutions)
         if self._is_hard and self.max_iter < 0:
-            bounded = (beta == problems.high[at]) | (beta == problems.low[at])
-            if bounded.any() or solutions.outcome.any():
-                raise ValueError(
-                    "C=inf asks for a hard margin, but this kernel cannot fit every row without "
-                    "error: the data is not separable within the precision of float64. "
-                    "Use a finite C."
-                )
+            self._require_separated(problems, solutions)
         return Machines(
             first + problem,
             problems.index[at],

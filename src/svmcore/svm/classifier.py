@@ -216,8 +216,9 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        if not np.shape(self.probA_) == np.shape(self.probB_) == decisions.shape[1:]:
-            raise ValueError("probA_ or probB_ was altered: each needs one value for each pair.")
+        sized = np.shape(self.probA_) == np.shape(self.probB_) == decisions.shape[1:]
+        if not (sized and np.isfinite([self.probA_, self.probB_]).all()):
+            raise ValueError("probA_ or probB_ was altered: each needs one number for each pair.")
         n_classes = len(self.classes_)
         return couple(
             -decisions if n_classes == 2 else decisions, self.probA_, self.probB_, n_classes

@@ -16,6 +16,7 @@ from svmcore.kernels.pairwise import dense
 from svmcore.kernels.sources import call_kernel, densify_small, take_rows
 
 _BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
+_MEDIAN_ROWS = 31  # Enough to outvote outliers.
 _FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
 _FLOAT32_SHARE_OF_TOL = 0.05
 _LEAST_FLOAT32_VECTORS = 256  # With fewer, float32 saves nothing that a user would notice.
@@ -26,8 +27,11 @@ def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) ->
     vectors = densify_small(vectors)
     if sparse.issparse(vectors):
         return sparse.csr_array(coefficients).T.tocsr() @ vectors
-    # Subtracting any one vector changes nothing but the rounding error of a large offset.
-    return coefficients.T @ (vectors - vectors[0] if sums_to_zero and len(vectors) else vectors)
+    if sums_to_zero and len(vectors):
+        # Moving the origin then changes only the rounding, which is least amid the data.
+        sample = np.sort(vectors[:: -(-len(vectors) // _MEDIAN_ROWS)], axis=0)
+        vectors = vectors - sample[len(sample) // 2]
+    return coefficients.T @ vectors
 
 
 class Expansion:
@@ -76,7 +80,8 @@ class Expansion:
         if coefficients.shape[0] == 0:
             return np.zeros((_num_samples(X), coefficients.shape[1]))
         if self._weights is not None:
-            return dense(X @ self._weights)
+            with np.errstate(over="ignore", invalid="ignore"):
+                return dense(X @ self._weights)
         if callable(name):
             return call_kernel(name, X, self._vectors) @ coefficients
         if name == "precomputed":

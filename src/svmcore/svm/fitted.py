@@ -88,6 +88,10 @@ class FittedSVM(Estimator):
                 f"The internal representation of {type(self).__name__} was altered: its fitted "
                 "attributes do not agree in size. Fit it again or load an intact copy."
             )
+        if callable(self._kernel):
+            expected = n_vectors if is_array(self._kernel_rows) else self.shape_fit_[0]
+            if _num_samples(self._kernel_rows) != expected:
+                raise ValueError("The model was altered: its kernel function lacks its rows.")
         _finite_floats(self.dual_coef_)
         _finite_floats(self.intercept_)
 
@@ -128,6 +132,7 @@ class FittedSVM(Estimator):
             self.dual_coef_,
             self.intercept_,
             self.n_support_,
+            self._kernel_rows,
             self.__dict__.get("classes_"),
         )
         if counts != np.asarray(self.n_support_).tobytes():

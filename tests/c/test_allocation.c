@@ -1,0 +1,66 @@
+/* Fail each allocation in turn. A call must then report it, or do without and still be right; the
+ * address sanitizer adds that nothing leaks. The linker sends the core's allocations here. */
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "fixtures.h"
+
+enum { CACHE_BYTES = 1 << 20, N_QUERIES = 70 };
+
+static atomic_long until_failure = -1;
+
+int __real_posix_memalign(void **memory, size_t alignment, size_t bytes);
+
+int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes)
+{
+    return atomic_fetch_sub(&until_failure, 1) == 0 ? ENOMEM : __real_posix_memalign(memory, alignment, bytes);
+}
+
+/* From the data to predictions, as an estimator goes. */
+static svm_status fit_and_predict(data *d, instance *i, double *values)
+{
+    svm_pack *pack = NULL;
+    svm_status status = data_make_points(d, NULL);
+    if (status == SVM_OK) status = instance_solve(d, i, CACHE_BYTES, NULL);
+    if (status == SVM_OK) status = svm_pack_columns(d->points, d->all_rows, d->n_rows, SVM_FLOAT64, NULL, &pack);
+    if (status == SVM_OK) {
+        svm_piece piece = {d->kernel, d->points, d->all_rows, N_QUERIES, pack};
+        status = svm_apply(&piece, &(svm_weights){1, i->solution.beta, NULL, NULL}, NULL, values);
+    }
+    svm_pack_free(pack);
+    return status;
+}
+
+static void fail_each_allocation(storage storage, int32_t n_rows, int32_t n_features, svm_transform transform)
+{
+    data *d = data_new(storage, n_rows, n_features, transform);
+    double expected[N_QUERIES], found[N_QUERIES];
+    instance i = instance_new(d, CLASSIFICATION, n_rows, 1e-3);
+    CHECK(fit_and_predict(d, &i, expected) == SVM_OK);
+    long n_reported = 0;
+    for (long victim = 0, left = -1; left < 0; victim++) {
+        NAME_CASE("storage %d, transform %d, allocation %ld", storage, transform, victim);
+        instance_free(&i);
+        i = instance_new(d, CLASSIFICATION, n_rows, 1e-3);
+        until_failure = victim;
+        svm_status status = fit_and_predict(d, &i, found);
+        left = atomic_exchange(&until_failure, -1);
+        n_reported += status == SVM_OUT_OF_MEMORY;
+        CHECK(status == SVM_OK || (status == SVM_OUT_OF_MEMORY && left < 0));
+        for (int k = 0; status == SVM_OK && k < N_QUERIES; k++) CHECK(fabs(found[k] - expected[k]) < 0.02);
+    }
+    CHECK(n_reported > 5);
+    instance_free(&i);
+    data_free(d);
+}
+
+int main(void)
+{
+    for (int threads = 1; threads <= 3; threads += 2) {
+        svm_set_threads(threads);
+        fail_each_allocation(DENSE, 1100, 4, SVM_RBF);
+        fail_each_allocation(DENSE, 300, 70, SVM_LINEAR);
+        for (storage storage = DENSE_FLOAT32; storage < N_STORAGES; storage++)
+            fail_each_allocation(storage, 200, 70, SVM_RBF);
+    }
+}
