@@ -93,3 +93,12 @@ def test_max_iter_still_stops_early():
     with pytest.warns(ConvergenceWarning, match="max_iter=10"):
         model = SVC(kernel="linear", max_iter=10).fit(*noisy(8000, 4))
     assert model.n_iter_[0] <= 10
+
+
+@pytest.mark.filterwarnings("ignore:SVC could not be certified")
+def test_a_feature_of_a_million_does_not_blur_the_model():
+    X, y = noisy(20_000, 4)
+    model = SVC(kernel="linear").fit(X * [1, 1, 1e6, 1], y)
+    # Beyond a scale of a hundred, that feature's weight has no penalty to speak of.
+    expected = SVC(kernel="linear").fit(X * [1, 1, 100, 1], y).decision_function(X * [1, 1, 100, 1])
+    assert_allclose(model.decision_function(X * [1, 1, 1e6, 1]), expected, atol=0.3)

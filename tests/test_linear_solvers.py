@@ -98,3 +98,11 @@ def test_wrong_sizes_are_refused():
         design.product(np.ones(3))
     with pytest.raises(ValueError, match="outside"):
         design.select(np.array([10]))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_weights_of_large_features_keep_their_digits(layout):
+    rng = np.random.default_rng(0)
+    column, beta = 1e6 * rng.random(3000), rng.random(3000)
+    X, beta = np.r_[column, 1.0, column][:, None], np.r_[beta, 1e-7, -beta]
+    assert Design(layout(X)).weights_of(beta)[0] == pytest.approx(1e-7, rel=1e-9, abs=0)

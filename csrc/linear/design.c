@@ -16,6 +16,8 @@ static const double ROW_OVERHEAD = 8;
  * work, and within MOST_TOTALS_BYTES. */
 static const double TOTALS_SHARE = 0.125, MOST_TOTALS_BYTES = 64 << 20;
 enum { MOST_TOTALS = 64 };
+/* Rows between two looks for Ctrl-C in a serial pass. */
+enum { POLL_ROWS = 1024 };
 
 typedef struct {
     const svm_design *design;
@@ -108,6 +110,40 @@ svm_status svm_design_sum(const svm_design *design, svm_summand summand, const d
             for (size_t k = 0; k < length; k++) out[k] += totals[chunk * stride + k];
     }
     if (totals != out) free(totals);
+    return svm_run_end(&run);
+}
+
+/* Add a b to the sum, and what both operations round away to `error` (Ogita, Rump and Oishi 2005). */
+static void add_product(double a, double b, double *sum, double *error)
+{
+    double product = a * b, total = *sum + product, taken = total - *sum;
+    *error += fma(a, b, -product) + ((*sum - (total - taken)) + (product - taken));
+    *sum = total;
+}
+
+svm_status svm_design_precise_sum(const svm_design *design, const double *factor,
+                                  const svm_monitor *monitor, double *out)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    const svm_matrix *matrix = &design->matrix;
+    size_t width = (size_t)svm_design_width(design);
+    double *errors = svm_allocate(&run, width, sizeof *errors);
+    if (!errors) return svm_run_end(&run);
+    for (size_t k = 0; k < width; k++) out[k] = errors[k] = 0;
+    for (int32_t i = 0; i < design->size && (i % POLL_ROWS || !svm_run_stopped(&run)); i++) {
+        if (factor[i] == 0) continue;
+        svm_span span = svm_span_of(design, i);
+        for (int32_t k = 0; k < span.count; k++) {
+            int32_t feature = matrix->features ? matrix->features[span.start + k] : k;
+            double value = svm_read(matrix->values, matrix->precision, span.start + k);
+            add_product(factor[i], value, out + feature, errors + feature);
+        }
+        int32_t offset = matrix->n_features + (i >= design->split);
+        if (design->n_offsets) add_product(factor[i], design->offset_scale, out + offset, errors + offset);
+    }
+    for (size_t k = 0; k < width; k++) out[k] += errors[k];
+    free(errors);
     return svm_run_end(&run);
 }
 

@@ -43,6 +43,10 @@ typedef enum {
 svm_status svm_design_sum(const svm_design *design, svm_summand summand, const double *factor,
                           const double *w, const svm_monitor *monitor, double *out);
 
+/* The sum of SVM_SUM_ROWS as if in twice the precision, some ten times slower. */
+svm_status svm_design_precise_sum(const svm_design *design, const double *factor,
+                                  const svm_monitor *monitor, double *out);
+
 /* Row j of `out`, which is dense and row-major, becomes scale[j] times row rows[j] of Z. */
 void svm_design_take(const svm_design *design, const int32_t *rows, const double *scale,
                      int32_t count, double *out);

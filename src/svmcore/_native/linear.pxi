@@ -59,6 +59,8 @@ cdef extern from "linear/linear.h" nogil:
     svm_status svm_design_product(const svm_design *, const double *, const svm_monitor *, double *)
     svm_status svm_design_sum(const svm_design *, svm_summand, const double *, const double *,
                               const svm_monitor *, double *)
+    svm_status svm_design_precise_sum(const svm_design *, const double *, const svm_monitor *,
+                                      double *)
     void svm_design_take(const svm_design *, const int32_t *, const double *, int32_t, double *)
     svm_measures svm_loss_measure(const svm_loss *, const double *, const double *)
     svm_status svm_loss_search(const svm_loss *, const svm_rows *, const double *, double, double,
@@ -124,19 +126,23 @@ cdef class DesignRows:
         monitor.check(status)
         return result
 
-    cdef sum(self, svm_summand summand, factor, const double *w, int64_t length):
+    cdef sum(self, svm_summand summand, factor, const double *w, int64_t length,
+             bint precise=False):
         cdef const double *factors = vector_of(factor, self.size)
         cdef Monitor monitor = Monitor()
         cdef svm_status status
         result = np.empty(length)
         cdef double *out = output_of(result, length)
         with nogil:
-            status = svm_design_sum(&self.c, summand, factors, w, &monitor.c, out)
+            if precise:
+                status = svm_design_precise_sum(&self.c, factors, &monitor.c, out)
+            else:
+                status = svm_design_sum(&self.c, summand, factors, w, &monitor.c, out)
         monitor.check(status)
         return result
 
-    def sum_rows(self, factor):
-        return self.sum(SVM_SUM_ROWS, factor, NULL, self.width)
+    def sum_rows(self, factor, bint precise=False):
+        return self.sum(SVM_SUM_ROWS, factor, NULL, self.width, precise)
 
     def sum_squares(self, factor):
         return self.sum(SVM_SUM_SQUARES, factor, NULL, self.width)

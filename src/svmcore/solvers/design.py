@@ -17,6 +17,8 @@ from svmcore._typing import Array, Matrix
 BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
 #: BLAS multiplies a dense block this many times faster per entry than we multiply sparse rows.
 BLAS_ADVANTAGE = 60
+#: Beyond this Σ |β|·‖z‖², plain sums may cost an output its seventh digit.
+LARGEST_MAGNIFICATION = 1e10
 
 
 class Design:
@@ -89,6 +91,14 @@ class Design:
     def sum_rows(self, factor: Array) -> Array:
         """Return Zᵀ factor, at a cost in proportion to the nonzero factors."""
         return self.native.sum_rows(factor)
+
+    def weights_of(self, beta: Array) -> Array:
+        """Return w = Zᵀβ, with so little rounding error that it does not show in Z w.
+
+        The terms of a large feature cancel to a small weight, whose error that feature magnifies.
+        """
+        magnified = np.einsum("i,i->", np.abs(beta), self.norms)
+        return self.native.sum_rows(beta, magnified > LARGEST_MAGNIFICATION)
 
     def take(self, rows: Array, scale: Array) -> Array:
         """Return diag(scale) Z[rows] as a dense array."""

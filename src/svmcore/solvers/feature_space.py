@@ -72,12 +72,14 @@ class FeatureSpace:
 
     def outputs(self, index: Array, beta: Array) -> Array:
         """Return Kβ for variables at the points `index`."""
-        design = self.design.select(index)
-        coef = design.sum_rows(beta)
+        design = self.design.select(index, 1)
+        coef = design.weights_of(beta)
+        total, coef[-1] = coef[-1], 0
         if self.origin is None:
             return design.product(coef)
-        coef -= beta.sum() * self.origin
-        return design.product(coef) - inner(self.origin, coef)
+        coef[:-1] -= total * self.origin
+        coef[-1] = -inner(self.origin, coef[:-1])
+        return design.product(coef)
 
     def _state(self, problems: DualProblems, k: int) -> tuple[Array | slice, LinearProblem]:
         """Return the positions of problem k's variables that can move, and their problem."""
@@ -122,7 +124,7 @@ def _resume(problem: LinearProblem, beta: Array) -> LinearSolution | None:
     if not beta.any():
         return None
     design, beta = problem.design, np.clip(beta, problem.low, problem.high)
-    coef = design.sum_rows(beta)
+    coef = design.weights_of(beta)
     coef[design.n_features :] = 0
     levels = problem.target - design.product(coef) - problem.epsilon * np.sign(beta)
     free = _free(problem, beta)

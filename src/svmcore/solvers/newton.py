@@ -125,6 +125,7 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
         )
 
     steps, precision, distance, headway = 0, STAGE_PRECISION, math.inf, Headway()
+    drifted = True
     while steps < goal.max_steps and not headway.stalled:
         smoothing *= smoothing > iterate.softness
         iterate.begin_stage(smoothing)
@@ -133,8 +134,10 @@ def run_stages(iterate: Iterate, smoothing: float, goal: Goal, watch: Watch) -> 
             steps += 1
             watch(distance)
         rows, rest = shortfalls(found := iterate.measure(afresh=False))
-        if max(rows, rest) <= 1:
+        # Updates gather rounding errors, which must not decide the end or be polished in.
+        if max(rows, rest) <= 1 or (precision == FINAL_PRECISION and drifted):
             rows, rest = shortfalls(found := iterate.measure(afresh=True))
+            drifted, headway = False, Headway() if drifted else headway
             if max(rows, rest) <= 1:
                 break
         watch(distance := max(rows, rest))
@@ -180,7 +183,7 @@ class _Iterate:
         self.rows: core.LossRows | None = None
 
     def _gradient_at(self, beta: Array) -> Array:
-        return self.penalty * self.coef + self.pull - self.design.sum_rows(beta)
+        return self.penalty * self.coef + self.pull - self.design.weights_of(beta)
 
     def begin_stage(self, smoothing: float) -> None:
         problem, last = self.problem, self.rows
