@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import make_scorer
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
@@ -13,13 +13,16 @@ from sklearn.preprocessing import StandardScaler
 
 import svmcore
 from svmcore import SVC, SVR, PathSearchCV
-from svmcore.search import fold, kernel_svm
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.search import fold, storage
+from svmcore.solvers.dual import Start
+from svmcore.solvers.narrow import NarrowKernel
 
 TIGHT = {"tol": 1e-8}
 GAMMAS, CS = {"gamma": ["scale", 0.05]}, {"C": [10, 0.1, 1]}
 BANDWIDTHS = {"bandwidth": ["scale", 0.7, np.inf]}
 CASES = [
-    (SVC(**TIGHT, class_weight="balanced"), {"C": [10, 1, 3]} | GAMMAS),
+    (SVC(**TIGHT, class_weight="balanced"), CS | GAMMAS),
     (SVC(**TIGHT), CS | {"kernel": ["linear", "poly"], "degree": [2], "coef0": [0, 1]}),
     (SVC(**TIGHT, kernel=laplacian_kernel), CS),
     (svmcore.NuSVC(**TIGHT), {"nu": [0.3, 0.5]} | GAMMAS),
@@ -76,12 +79,23 @@ def all_shared(monkeypatch):
 
 
 @pytest.fixture
-def stored(monkeypatch):
-    """Make storing the kernel matrix pay, and list the sizes of those that are stored."""
-    sizes, store = [], kernel_svm._stored
-    monkeypatch.setattr(kernel_svm, "_READING_COST", -1e6)
-    monkeypatch.setattr(kernel_svm, "_stored", lambda K: sizes.append(K.shape[0]) or store(K))
-    return sizes
+def built(monkeypatch):
+    """List the form and size of each matrix that is stored."""
+    found, build = [], storage.Storage.build
+
+    def recording(self, form, operator):
+        found.append((form.name, operator.shape[0]))
+        return build(self, form, operator)
+
+    monkeypatch.setattr(storage.Storage, "build", recording)
+    return found
+
+
+@pytest.fixture
+def stored(monkeypatch, built):
+    """The same, where storing the whole matrix always pays."""
+    monkeypatch.setattr(storage, "_READING_COST", -1e6)
+    return built
 
 
 @EACH_CASE
@@ -110,7 +124,7 @@ def test_folds_share_a_stored_matrix_unless_gamma_depends_on_them(model, contain
     X, y = data_for(model)
     cv = KFold(3, shuffle=True, random_state=0)
     assert_same_search(model, CS | GAMMAS, container(X), y, scoring=smooth_scorer(model), cv=cv)
-    assert sorted(stored) == [160, 160, 160, 240]
+    assert sorted(stored) == [("DENSE", 160)] * 3 + [("DENSE", 240)]
 
 
 def test_no_matrix_is_stored_beyond_the_cache_size(stored):
@@ -125,3 +139,55 @@ def test_precomputed_kernel(model):
     X, y = data_for(model)
     grid = CS if hasattr(model, "C") else {"alpha": [0.1, 1]}
     assert_same_search(model, grid, rbf_kernel(X), y, scoring=smooth_scorer(model))
+
+
+def clustered(n_rows=1500):
+    """Rows in small clusters, some of them copies, and targets that disagree within clusters."""
+    rng = np.random.default_rng(0)
+    X = 3 * rng.normal(size=(200, 6))[rng.integers(0, 200, n_rows)]
+    X += rng.normal(size=X.shape) * rng.choice([0, 0.01, 0.3], (n_rows, 1))
+    return X, X[:, 0] + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid", "n_classes"),
+    [
+        (SVC(class_weight="balanced"), CS, 2),
+        (SVC(), CS, 3),
+        (SVR(), CS | {"epsilon": [0, 0.3]}, 0),
+        (svmcore.OneClassSVM(), {"nu": [0.1, 0.4, 0.7]}, 2),
+    ],
+)
+@pytest.mark.usefixtures("all_shared")
+def test_a_narrow_kernel_is_stored_sparse_and_still_solved_exactly(model, grid, n_classes, built):
+    X, y = clustered()
+    y = np.digitize(y, [-1, 1][: n_classes - 1]) if n_classes else y
+    model = clone(model).set_params(gamma=1.0, **TIGHT)
+    assert_same_search(model, grid, X, y, scoring=smooth_scorer(model))
+    assert built == [("NARROW", len(X))]
+
+
+@pytest.mark.parametrize("C", [0.1, 100])
+def test_a_narrow_start_is_nearly_optimal_and_its_error_bound_holds(C):
+    X, y = clustered()
+    model = SVR(C=C, gamma=1.0)
+    data = model._check_training_data(X, y, None)
+    operator = model._operator(data)
+    problems = next(model._problems(data))
+    start, converged = NarrowKernel(operator, 1e9).improve(problems, Start.at(problems), [0.0])
+    assert converged
+    assert np.abs(rbf_kernel(X, gamma=1) @ start.beta - start.outputs).max() <= start.rounding[0]
+    cold = model._solve(operator, problems, Start.at(problems), model._settings())
+    assert model._solve(operator, problems, start, model._settings()).steps <= cold.steps / 10
+
+
+def test_a_narrow_kernel_keeps_to_its_budget():
+    with pytest.raises(MemoryError, match="not sparse enough"):
+        NarrowKernel(KernelOperator(Kernel("rbf", 1e-3), clustered()[0]), 1e6)
+
+
+@pytest.mark.parametrize("model", [SVC(**TIGHT), SVR(**TIGHT)])
+@pytest.mark.parametrize("dtype", [int, float, np.float32])
+def test_the_default_score_is_that_of_the_model(model, dtype):
+    X, y = data_for(model)
+    assert_same_search(model, CS, X, y.astype(dtype), return_train_score=True)

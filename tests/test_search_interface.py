@@ -94,7 +94,9 @@ def test_metadata_routing(piped):
         scoring = make_scorer(accuracy_score).set_score_request(sample_weight=True)
         if piped:
             model = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
-        assert_same_search(model, {"svc__C" if piped else "C": [1, 5]}, X, y, params, scoring=scoring)
+        assert_same_search(
+            model, {"svc__C" if piped else "C": [1, 5]}, X, y, params, scoring=scoring
+        )
 
 
 def test_earlier_steps_are_fitted_once_for_each_fold_on_its_training_rows():
@@ -123,10 +125,14 @@ def test_grids_that_swap_steps():
 def test_data_frames_with_text_labels_and_a_target_encoder():
     frame = pd.DataFrame(X).add_prefix("x").assign(kind=(X[:, 0] * 3).round().astype(str))
     labels = pd.Series(np.array(["a", "b", "c"])[y])
-    encoder = make_column_transformer((TargetEncoder(cv=2, shuffle=False), ["kind"]), remainder="passthrough")
+    encoder = make_column_transformer(
+        (TargetEncoder(cv=2, shuffle=False), ["kind"]), remainder="passthrough"
+    )
     encoder.set_output(transform="pandas")
     pipeline = make_pipeline(encoder, SVC(**TIGHT))
-    ours, _ = assert_same_search(pipeline, {"svc__C": [1, 5]}, frame, labels, return_train_score=True)
+    ours, _ = assert_same_search(
+        pipeline, {"svc__C": [1, 5]}, frame, labels, return_train_score=True
+    )
     assert list(ours.feature_names_in_) == list(frame)
 
 
@@ -234,7 +240,7 @@ def test_the_default_grid_warns_only_of_an_edge(recwarn):
     assert not recwarn.list
     rows, _ = make_moons(400, noise=0.3, random_state=0)
     with pytest.warns(UserWarning, match="edge of the default grid.*gamma above") as caught:
-        PathSearchCV(SVR(), cv=3).fit(rows, np.sin(12 * rows[:, 0]))
+        PathSearchCV(SVR(), cv=3).fit(rows, np.sin(6 * rows[:, 0]) * np.sin(6 * rows[:, 1]))
     assert caught[0].filename == __file__
 
 

@@ -26,9 +26,9 @@ from svmcore._typing import Array
 from svmcore.search import _sklearn
 from svmcore.search.families import FAMILIES
 from svmcore.search.fold import Fold, Study
-from svmcore.search.kernel_svm import Tables
 from svmcore.search.path import Fitted, Job, Path, Whole
 from svmcore.search.plan import Line
+from svmcore.search.storage import Storage
 
 _WAITING_PER_THREAD = 3  # Paths in hand, so that a slow one does not leave threads idle.
 
@@ -52,13 +52,13 @@ class Cell(NamedTuple):
 class _Run:
     """One line on one fold."""
 
-    def __init__(self, line: Line, split: int, fold: Fold, n_folds: int, tables: Tables) -> None:
+    def __init__(self, line: Line, split: int, fold: Fold, n_folds: int, storage: Storage) -> None:
         self.line, self.split, self.fold = line, split, fold
         self.job, self.seconds = Job(lambda _: []), 0.0
         self.future: Future[Any] | None = None
         if line.shares:
             with contextlib.suppress(Exception):
-                self.job = self.timed(self._job, n_folds, tables)
+                self.job = self.timed(self._job, n_folds, storage)
 
     def timed(self, function: Callable[..., Any], *arguments: Any) -> Any:
         began = time.perf_counter()
@@ -67,12 +67,12 @@ class _Run:
         finally:
             self.seconds += time.perf_counter() - began
 
-    def _job(self, n_folds: int, tables: Tables) -> Job:
+    def _job(self, n_folds: int, storage: Storage) -> Job:
         fold, (model, members, _, _) = self.fold, self.line
         X, y, params, _ = fold.training
         whole = None if fold.pipeline else Whole(fold.study.X, n_folds, fold.train, fold.test)
         path = Path(model, members, X, y, params.get("sample_weight"), fold.held_out[0], whole)
-        return FAMILIES[type(model)].job(path, tables)
+        return FAMILIES[type(model)].job(path, storage)
 
     def _delivered(self) -> list[Fitted]:
         delivered: list[Fitted] = []
@@ -117,11 +117,11 @@ class _Run:
 
 
 def _runs(study: Study, tasks: Iterable[Task]) -> Iterator[_Run]:
-    tables = Tables(study.n_bytes)
+    storage = Storage(study.n_bytes)
     for pipeline, lines, splits in tasks:
         for split, rows in splits.items():
             fold = Fold(study, pipeline, lines[0].model, *rows)
-            yield from (_Run(line, split, fold, len(splits), tables) for line in lines)
+            yield from (_Run(line, split, fold, len(splits), storage) for line in lines)
 
 
 def evaluate(study: Study, tasks: Iterable[Task]) -> Generator[Cell, None, None]:

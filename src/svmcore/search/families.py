@@ -19,8 +19,9 @@ from svmcore.methods import (
     KernelRidge,
     LocallyWeightedRegression,
 )
-from svmcore.search.kernel_svm import Tables, kernel_svm_job
+from svmcore.search.kernel_svm import kernel_svm_job
 from svmcore.search.path import Fitted, Job, Path, answering, variant
+from svmcore.search.storage import Storage
 from svmcore.solvers.neighbors import gamma_of
 from svmcore.svm.one_class import OneClassSVM
 from svmcore.svm.svc import SVC, NuSVC
@@ -31,7 +32,7 @@ class Family(NamedTuple):
     """The parameters that may differ along a path, and how to fit one."""
 
     parameters: tuple[str, ...]
-    job: Callable[[Path, Tables], Job]
+    job: Callable[[Path, Storage], Job]
 
 
 def _by_rising_C(path: Path) -> list[int]:
@@ -113,7 +114,7 @@ def _neighbors(path: Path) -> Iterator[Fitted]:
 
 
 def _family(fit: Callable[[Path], Iterator[Fitted]], *parameters: str) -> Family:
-    return Family(parameters, lambda path, tables: Job(lambda _: fit(path)))
+    return Family(parameters, lambda path, storage: Job(lambda _: fit(path)))
 
 
 #: By exact type, since a subclass may fit in its own way.

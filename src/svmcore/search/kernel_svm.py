@@ -1,61 +1,33 @@
 """Paths of kernel SVMs.
 
 Along C, nu and epsilon the dual problems keep their variables, so each solve starts from the last
-one's β and Kβ. Where a kernel value costs more to compute than to read, the matrix is stored once,
-for all folds if they have the same kernel. One pass over the held-out rows serves the whole path.
+one's β and Kβ. Where `storage` finds that it pays, kernel values are stored once, for all folds if
+they have the same kernel. One pass over the held-out rows serves the whole path.
 """
 
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import _num_samples
 
 from svmcore._progress import Report
-from svmcore._typing import Array
+from svmcore._typing import Array, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.search.path import Fitted, Job, Path, Whole, answering, variant
+from svmcore.search.storage import Choice, Storage, Stored
 from svmcore.solvers.dual import DualProblems, Solutions, Start
-from svmcore.solvers.gram import Gram
+from svmcore.solvers.narrow import NarrowKernel
 from svmcore.svm.base import Machines, Training
+from svmcore.svm.svc import NuSVC
+from svmcore.svm.svr import NuSVR
 
-# In the units of `Gram.entry_cost`: what a solve pays for each entry of a stored matrix.
-_READING_COST = 250
-_PASSES_PER_SOLVE = 0.5  # The share of the matrix that an easy solve and its scoring compute.
-_RESIDUE = 1e-13  # A few hundred rounding errors.
 _MOST_DECISIONS = 2**23  # Held-out decision values that a path may hold at once.
-
-
-def _stored(operator: KernelOperator) -> KernelOperator:
-    return KernelOperator(Kernel("precomputed"), Gram(operator).dense())
-
-
-class Tables:
-    """The latest kernel matrix of all rows, for the folds that ask for it one after another."""
-
-    def __init__(self, n_bytes: float) -> None:
-        self.n_bytes, self._lock = n_bytes, threading.Lock()
-        self._latest: tuple[Kernel, KernelOperator] | None = None
-
-    def pays(self, operator: KernelOperator, n_rows: int, n_solves: int) -> bool:
-        """Whether a matrix of so many rows fits, and repays its cost within so many solves."""
-        if operator.kernel.name in ("linear", "precomputed") or 8 * n_rows**2 > self.n_bytes:
-            return False
-        cost = Gram(operator).entry_cost
-        return n_solves * _PASSES_PER_SOLVE * (cost - _READING_COST) > cost
-
-    def get(self, kernel: Kernel, X: Any) -> KernelOperator:
-        with self._lock:
-            if self._latest is None or self._latest[0] != kernel:
-                self._latest = None  # Frees the last one first.
-                self._latest = kernel, _stored(KernelOperator(kernel, X))
-            return self._latest[1]
 
 
 def _walk(members: list[dict[str, Any]]) -> list[int]:
@@ -88,137 +60,143 @@ def _next_start(old: DualProblems, found: Solutions, new: DualProblems, ratio: f
     return Start(beta, found.outputs * old.spread(factors), found.rounding * factors)
 
 
-def _without_residue(problems: DualProblems, found: Solutions) -> Array:
-    """Put on their bounds the variables that only rounding keeps off; return whose these matter.
+def _side_by_side(models: list[Any], used: Array) -> Matrix:
+    """Return all models' coefficients, with a row for each used training row."""
+    width = models[0]._n_problems
+    if width == 1:
+        V = np.zeros((len(used), len(models)))
+        for k, model in enumerate(models):
+            V[np.searchsorted(used, model.support_), k] = model._coefficients()[:, 0]
+        return V
+    parts = [model._coefficients().tocoo() for model in models]
+    rows = [model.support_[part.row] for model, part in zip(models, parts, strict=True)]
+    columns = [part.col + k * width for k, part in enumerate(parts)]
+    places = np.searchsorted(used, np.concatenate(rows)), np.concatenate(columns)
+    values = np.concatenate([part.data for part in parts])
+    return sparse.csr_array((values, places), (len(used), width * len(models)))
 
-    In a group with no other free variable, they would pin the intercept to an end of its interval.
-    """
-    beta, low, high = found.beta, problems.low, problems.high
-    stop = np.where(2 * beta > high, high, np.where(2 * beta < low, low, 0.0))
-    free = np.abs(beta - stop) > _RESIDUE * (high - low)
-    residue = ~free & (beta != stop)
-    if not residue.any():
-        return np.empty(0, dtype=np.intp)
-    second = np.arange(len(beta)) >= problems.spread(problems.offsets[:-1] + problems.split)
-    pinned = [
-        problems.total(residue & g) * ~problems.total(free & g).astype(bool)
-        for g in (second, ~second)
-    ]
-    beta[residue] = stop[residue]
-    return np.flatnonzero(sum(pinned))
+
+class _Solved(NamedTuple):
+    problems: DualProblems
+    found: Solutions
+    C: float
 
 
 class _KernelPath:
     """The constructor and `finish` run on the caller's thread; `solve` works on arrays alone."""
 
-    def __init__(self, path: Path, tables: Tables) -> None:
-        self.path, self.tables = path, tables
+    def __init__(self, path: Path, storage: Storage) -> None:
+        self.path, self.storage = path, storage
         order = [k for k in _walk(path.members) if path.members[k].get("C") != np.inf]
         self.base = base = variant(path.model, path.members[order[0]])
         self.data: Training = base._check_training_data(path.X, path.y, path.sample_weight)
-        self.operator: KernelOperator = base._operator(self.data)
-        self.models = {k: variant(base, path.members[k]) for k in order}
-        for k, model in list(self.models.items()):
+        self.operator: KernelOperator = base._operator(base._without_removed_rows(self.data))
+        models = {k: variant(base, path.members[k]) for k in order}
+        self.models = {k: model for k, model in models.items() if self._is_feasible(model)}
+        for model in self.models.values():
             model._C = float(getattr(model, "C", 1.0))
-            if not self._is_feasible(model):
-                del self.models[k]
-
-        n_rows, whole = len(self.data.weights), path.whole
-        self.whole: Whole | None = None
-        self.stores = tables.pays(self.operator, n_rows, len(order))
-        same_kernel = base.gamma != "scale" or callable(base.kernel)
-        if whole and same_kernel:
-            n_all = _num_samples(whole.X)
-            if tables.pays(self.operator, n_all, len(order) * whole.n_folds):
-                self.whole = whole._replace(X=variant(base, {})._check_X(whole.X))
-                self.stores, n_rows = True, n_all
-        self.n_bytes = min(4 * n_rows**2, base.cache_size * 2**20) + 8 * n_rows**2 * self.stores
+        self.warm = _is_convex(self.operator.kernel) and base.max_iter < 0
+        self.choice, self.whole = self._choose_storage()
+        self.stored: Stored | None = None
+        cache = min(4 * len(self.data.weights) ** 2, base.cache_size * 2**20)
+        self.n_bytes = cache + (self.choice.n_bytes if self.choice else 0)
 
     def _is_feasible(self, model: Any) -> bool:
-        if hasattr(model, "nu") and hasattr(model, "classes_"):
+        if isinstance(model, NuSVC):
             try:
                 model._check_targets(self.data.X, self.path.y, self.path.sample_weight)
             except ValueError:
                 return False
         return True
 
-    def _source(self) -> KernelOperator:
-        if self.whole:
-            return self.tables.get(self.operator.kernel, self.whole.X)
-        return _stored(self.operator) if self.stores else self.operator
+    def _choose_storage(self) -> tuple[Choice | None, Whole | None]:
+        """Return how to store the kernel, and the rows of all folds if it is stored for them."""
+        base, whole, n_rows = self.base, self.path.whole, len(self.data.weights)
+        size = 0.0
+        if self.warm and not isinstance(base, NuSVC | NuSVR):
+            n_classes = len(base.classes_) if hasattr(base, "classes_") else 2
+            size = np.count_nonzero(self.data.weights) * 2 / n_classes
+        if (
+            whole
+            and (base.gamma != "scale" or callable(base.kernel))
+            and self.data.weights.all()  # Removed rows may hold anything.
+            and np.bincount(whole.train).max() == 1
+        ):
+            n_solves = len(self.models) * whole.n_folds
+            if choice := self.storage.choose(self.operator, _num_samples(whole.X), n_solves, size):
+                return choice, whole._replace(X=base._check_X(whole.X))
+        return self.storage.choose(self.operator, n_rows, len(self.models), size), None
 
-    def solve(self, report: Report | None = None) -> tuple[list[Machines], KernelOperator | None]:
-        """Return each model's machines, and the matrix of all rows if there is one."""
-        source, data, models = self._source(), self.data, list(self.models.values())
-        settings = self.base._settings(report)
-        warm = _is_convex(self.operator.kernel) and settings.max_iter < 0
-        streams = [model._problems(data) for model in models]
+    def _solve_one(self, model: Any, problems: DualProblems, last: _Solved | None) -> Solutions:
+        start, levels = Start.at(problems), np.zeros(len(problems))
+        if last and self.warm:
+            start = _next_start(last.problems, last.found, problems, model._C / last.C)
+            levels = last.found.multipliers[:, 0]
+        placed = problems
+        if self.whole:
+            placed = replace(problems, index=self.whole.train[problems.index].astype(np.int32))
+        if isinstance(self.stored, NarrowKernel):
+            start, converged = self.stored.improve(placed, start, levels)
+            if not converged:  # The path only gets harder.
+                self.stored = None
+        if isinstance(self.stored, KernelOperator):
+            return model._solve(self.stored, placed, start, self.settings)
+        return model._solve(self.operator, problems, start, self.settings)
+
+    def solve(self, report: Report | None = None) -> list[Machines]:
+        """Return each model's machines."""
+        self.settings = self.base._settings(report)
+        if self.choice and self.whole:
+            self.stored = self.storage.shared(self.choice.form, self.operator.kernel, self.whole.X)
+        elif self.choice:
+            self.stored = self.storage.build(self.choice.form, self.operator)
+        models = list(self.models.values())
+        streams = [model._problems(self.data) for model in models]
         parts: list[list[Machines]] = [[] for _ in models]
         solved = 0
         for leading in streams[0]:  # Many classes come in several batches.
-            last: tuple[DualProblems, Solutions, float] | None = None
+            last = None
             for model, stream, own in zip(models, streams, parts, strict=True):
                 problems = next(stream) if last else leading
-                start = Start.at(problems)
-                if last and warm:
-                    start = _next_start(last[0], last[1], problems, model._C / last[2])
-                placed = self._placed(problems)
-                found = model._solve(source, placed, start, settings)
-                if warm and len(again := _without_residue(problems, found)):
-                    start = found.take(problems, again)
-                    found.update(
-                        problems, again, model._solve(source, placed.take(again), start, settings)
-                    )
-                sigmoid = model._calibrate(self.operator, data, problems, found)
+                found = self._solve_one(model, problems, last)
+                sigmoid = model._calibrate(self.operator, self.data, problems, found)
                 own.append(model._machines(problems, found, sigmoid, solved))
-                last = problems, found, model._C
+                last = _Solved(problems, found, model._C)
             solved += len(leading)
-        machines = [Machines(*map(np.concatenate, zip(*own, strict=True))) for own in parts]
-        return machines, source if self.whole else None
+        return [Machines(*map(np.concatenate, zip(*own, strict=True))) for own in parts]
 
-    def _placed(self, problems: DualProblems) -> DualProblems:
-        """Return the problems over the rows of `_source`."""
-        if self.whole is None:
-            return problems
-        return replace(problems, index=self.whole.train[problems.index].astype(np.int32))
-
-    def _held_out_sums(self, table: KernelOperator | None) -> list[Array] | None:
+    def _held_out_sums(self) -> list[Array] | None:
         """Return each fitted model's decision values without their intercepts, if that pays."""
-        models, X_test = list(self.models.values()), self.path.X_test
-        if self.base.kernel == "linear" or (callable(self.base.kernel) and table is None):
-            return None
-        if table is None:
-            X_test = self.base._check_X(X_test)
-        n_test = len(self.whole.test) if self.whole else X_test.shape[0]
-        width = self.base._n_problems
+        models, width = list(self.models.values()), self.base._n_problems
+        table = self.stored if self.whole and isinstance(self.stored, KernelOperator) else None
         used = np.unique(np.concatenate([model.support_ for model in models]))
-        if not len(used) or n_test * width * len(models) > _MOST_DECISIONS:
+        if (
+            self.base.kernel == "linear"
+            or (callable(self.base.kernel) and table is None)
+            or not len(used)
+            or _num_samples(self.path.X_test) * width * len(models) > _MOST_DECISIONS
+        ):
             return None
-        parts = [sparse.coo_array(model._coefficients()) for model in models]
-        rows = [model.support_[part.row] for model, part in zip(models, parts, strict=True)]
-        columns = [part.col + k * width for k, part in enumerate(parts)]
-        places = np.searchsorted(used, np.concatenate(rows)), np.concatenate(columns)
-        values = np.concatenate([part.data for part in parts])
-        V = sparse.csr_array((values, places), (len(used), width * len(models)))
+        V = _side_by_side(models, used)
         if self.whole and table:
             sums = table.apply(V, self.whole.test, self.whole.train[used])
         else:
-            sums = self.operator.against(X_test).apply(V, columns=used)
+            crossed = self.operator.against(self.base._check_X(self.path.X_test))
+            sums = crossed.apply(V, columns=used)
         return np.hsplit(sums, len(models)) if np.isfinite(sums).all() else None
 
-    def finish(self, result: Any) -> Iterator[Fitted]:
-        machines, table = result or self.solve()
-        for model, own in zip(self.models.values(), machines, strict=True):
+    def finish(self, machines: list[Machines] | None) -> Iterator[Fitted]:
+        for model, own in zip(self.models.values(), machines or self.solve(), strict=True):
             model._store(self.operator, self.data, own)
-        sums = self._held_out_sums(table)
+        sums = self._held_out_sums()
         for number, (k, model) in enumerate(self.models.items()):
             stand_in = sums and answering(model, "_decide", sums[number] + model.intercept_)
             yield Fitted(k, model, stand_in)
 
 
-def kernel_svm_job(path: Path, tables: Tables) -> Job:
+def kernel_svm_job(path: Path, storage: Storage) -> Job:
     """Return the job for a path along C, nu and epsilon. A kernel function stays on this thread."""
     if all(member.get("C") == np.inf for member in path.members):
         return Job(lambda _: [])
-    fit = _KernelPath(path, tables)
+    fit = _KernelPath(path, storage)
     return Job(fit.finish, None if callable(path.model.kernel) else fit.solve, fit.n_bytes)
