@@ -27,7 +27,7 @@ CASES = [
     (SVC(**TIGHT, kernel=laplacian_kernel), CS),
     (svmcore.NuSVC(**TIGHT), {"nu": [0.3, 0.5]} | GAMMAS),
     (SVR(**TIGHT), CS | GAMMAS | {"epsilon": [0.1, 1]}),
-    (svmcore.NuSVR(**TIGHT), CS | {"nu": [0.2, 0.6]}),
+    (svmcore.NuSVR(**TIGHT), CS | {"nu": [0.23, 0.61]}),
     (svmcore.OneClassSVM(**TIGHT), {"nu": [0.1, 0.5]} | GAMMAS),
     (svmcore.LinearSVC(**TIGHT), CS | {"penalty": ["l1", "l2"]}),
     (svmcore.LinearSVR(**TIGHT), CS),
@@ -83,9 +83,9 @@ def built(monkeypatch):
     """List the form and size of each matrix that is stored."""
     found, build = [], storage.Storage.build
 
-    def recording(self, form, operator):
+    def recording(self, form, operator, report):
         found.append((form.name, operator.shape[0]))
-        return build(self, form, operator)
+        return build(self, form, operator, report)
 
     monkeypatch.setattr(storage.Storage, "build", recording)
     return found
@@ -191,3 +191,10 @@ def test_a_narrow_kernel_keeps_to_its_budget():
 def test_the_default_score_is_that_of_the_model(model, dtype):
     X, y = data_for(model)
     assert_same_search(model, CS, X, y.astype(dtype), return_train_score=True)
+
+
+@pytest.mark.usefixtures("all_shared")
+def test_a_kernel_so_narrow_that_its_matrix_is_the_identity(built):
+    X, y = data_for(SVR(), n_rows=1000)
+    assert_same_search(SVR(gamma=1e6, **TIGHT), CS, X, y)
+    assert built == [("NARROW", 1000)]

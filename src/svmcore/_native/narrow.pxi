@@ -1,45 +1,49 @@
 # The two hot loops of solvers/narrow.py, which states their maths.
-#
-# The matrix is in CSR form with three lines for each row of K: its near, middle and faint entries.
 
 from libc.math cimport fabs
 
-cdef enum:
-    TIERS = 3
 
+def entries_above(const double[::1, :] block, double least, int32_t first):
+    """Return each column's count of entries above `least`, then their rows and values.
 
-def split_tiers(const double[::1, :] block, double near, double middle, double faint):
-    """Return the sizes, columns and values of each column's tiers."""
-    cdef Py_ssize_t n = block.shape[0], count = block.shape[1], c, i, k, tier, used = 0, n_kept
-    cdef double value, above, below
-    result = (np.zeros(TIERS * count, np.int64), np.empty(n * count + 1, np.int32),
-              np.empty(n * count + 1))
+    The block starts on the diagonal, at row `first`; only what lies below the diagonal counts.
+    """
+    cdef Py_ssize_t n = block.shape[0], count = block.shape[1], c, i, k, used = 0, n_kept
+    require(0 < count <= n, "A strip must be no wider than it is tall.")
+    cdef Py_ssize_t total = np.count_nonzero(np.asarray(block) > least)
+    result = np.empty(count, np.int64), np.empty(total, np.int32), np.empty(total)
     cdef int64_t[::1] sizes = result[0]
-    cdef int32_t[::1] columns = result[1], kept = np.empty(n + 1, np.int32)
+    cdef int32_t[::1] rows = result[1], kept = np.empty(n + 1, np.int32)
     cdef double[::1] values = result[2]
-    cdef double[TIERS + 1] levels = [np.inf, near, middle, faint]
     cdef const double *column
     with nogil:
         for c in range(count):
             column, n_kept = &block[0, c], 0
-            for i in range(n):
+            for i in range(c + 1, n):
                 kept[n_kept] = i
-                n_kept += column[i] > faint
-            for tier in range(TIERS):
-                above, below = levels[tier], levels[tier + 1]
-                sizes[TIERS * c + tier] = -used
-                for k in range(n_kept):
-                    value = column[kept[k]]
-                    columns[used], values[used] = kept[k], value
-                    used += (value > below) & (value <= above)
-                sizes[TIERS * c + tier] += used
-    return result[0], result[1][:used].copy(), result[2][:used].copy()
+                n_kept += column[i] > least
+            for k in range(n_kept):
+                rows[used + k], values[used + k] = first + kept[k], column[kept[k]]
+            sizes[c], used = n_kept, used + n_kept
+    return result[0], result[1][:used], result[2][:used]
 
 
-ctypedef struct Narrow:
+ctypedef struct Lines:  # A CSR matrix.
     const int32_t *start
     const int32_t *columns
     const double *values
+
+
+cdef Lines lines_of(matrix, Py_ssize_t n) except *:
+    """Point into a matrix that SciPy built, and that outlives the result."""
+    cdef const int32_t[::1] start = matrix.indptr, columns = matrix.indices
+    cdef const double[::1] values = matrix.data
+    require(matrix.format == "csr" and matrix.shape == (n, n), "The state does not match K.")
+    return Lines(&start[0], &columns[0], &values[0])
+
+
+ctypedef struct Narrow:
+    Lines near, used  # Neither has the diagonal, which is 1.
     # For each row of K:
     const double *low
     const double *high
@@ -65,16 +69,16 @@ cdef inline double narrow_room(const Narrow *s, int32_t i, double sign) noexcept
 
 
 cdef inline void narrow_move(Narrow *s, int32_t i, double sign, double length) noexcept nogil:
-    cdef int32_t e, first = s.start[TIERS * i], last = s.start[TIERS * i + 2]
-    cdef double change = sign * length
-    cdef const int32_t *columns = s.columns  # Copies, which the stores below cannot alias.
-    cdef const double *values = s.values
+    cdef Lines used = s.used  # Copies, which the stores below cannot alias.
     cdef double *residual = s.residual
+    cdef double change = sign * length
+    cdef int32_t e, first = used.start[i], last = used.start[i + 1]
     s.beta[i] = narrow_stop(s, i, sign) if length == narrow_room(s, i, sign) else s.beta[i] + change
     s.excess += change
-    s.work += last - first
+    s.work += last - first + 1
+    residual[i] -= change
     for e in range(first, last):
-        residual[columns[e]] -= change * values[e]
+        residual[used.columns[e]] -= change * used.values[e]
 
 
 cdef inline void narrow_step(Narrow *s, int32_t i, double sign, double level,
@@ -84,33 +88,31 @@ cdef inline void narrow_step(Narrow *s, int32_t i, double sign, double level,
     cdef double length = min(own / (1 + penalty), room), best = length * (own - length / 2)
     cdef double slope, curvature, step
     cdef int32_t e, j, partner = -1
-    for e in range(s.start[TIERS * i], s.start[TIERS * i + 1]):
-        j = s.columns[e]
-        slope, curvature = own + narrow_slope(s, j, -sign, level), max(2 - 2 * s.values[e], 1e-12)
+    for e in range(s.near.start[i], s.near.start[i + 1]):
+        j, curvature = s.near.columns[e], max(2 - 2 * s.near.values[e], 1e-12)
+        slope = own + narrow_slope(s, j, -sign, level)
         step = max(min(slope / curvature, room, narrow_room(s, j, -sign)), 0)
-        if step * (slope - curvature * step / 2) > best and j != i:
+        if step * (slope - curvature * step / 2) > best:
             best, length, partner = step * (slope - curvature * step / 2), step, j
     narrow_move(s, i, sign, length)
     if partner >= 0:
         narrow_move(s, partner, -sign, length)
 
 
-def descend_narrow(tiers, const int32_t[::1] rows, double[:, ::1] state, double epsilon,
+def descend_narrow(near, used, const int32_t[::1] rows, double[:, ::1] state, double epsilon,
                    double excess, double level, double penalty, double tol, int64_t max_work,
                    int max_sweeps):
     """Sweep over `rows`; return whether no violation above `tol` is left.
 
-    `tiers` must come from `split_tiers`. The lines of `state` are low, high, beta and residual.
+    The lines of `state` are low, high, beta and residual.
     """
-    cdef const int32_t[::1] start = tiers.indptr, columns = tiers.indices
-    cdef const double[::1] values = tiers.data
     cdef Py_ssize_t k, n = state.shape[1], count = rows.shape[0], moved
     cdef double threshold = np.inf, worst, rise, fall, shifted
     cdef int32_t i
     cdef bint converged = False
-    require(state.shape[0] == 4 and tiers.shape == (TIERS * n, n), "The state does not match K.")
+    require(state.shape[0] == 4, "The state needs four lines.")
     require_indices(rows, n)
-    cdef Narrow s = Narrow(&start[0], &columns[0], &values[0], &state[0, 0], &state[1, 0],
+    cdef Narrow s = Narrow(lines_of(near, n), lines_of(used, n), &state[0, 0], &state[1, 0],
                            &state[2, 0], &state[3, 0], epsilon, excess, 0)
     with nogil:
         while max_sweeps > 0 and s.work <= max_work and not converged:

@@ -5,11 +5,10 @@ def nearest(points: Points, rows: Array, columns: Columns, k: int) -> tuple[Arra
 def shifted_sums(
     points: Points, rows: Array, columns: Columns, gamma: float, weights: Weights
 ) -> Array: ...
-def split_tiers(
-    block: Array, near: float, middle: float, faint: float
-) -> tuple[Array, Array, Array]: ...
+def entries_above(block: Array, least: float, first: int) -> tuple[Array, Array, Array]: ...
 def descend_narrow(
-    tiers: Matrix,
+    near: Matrix,
+    used: Matrix,
     rows: Array,
     state: Array,
     epsilon: float,

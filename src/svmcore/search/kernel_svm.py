@@ -68,7 +68,7 @@ def _side_by_side(models: list[Any], used: Array) -> Matrix:
         for k, model in enumerate(models):
             V[np.searchsorted(used, model.support_), k] = model._coefficients()[:, 0]
         return V
-    parts = [model._coefficients().tocoo() for model in models]
+    parts = [sparse.coo_array(model._coefficients()) for model in models]
     rows = [model.support_[part.row] for model, part in zip(models, parts, strict=True)]
     columns = [part.col + k * width for k, part in enumerate(parts)]
     places = np.searchsorted(used, np.concatenate(rows)), np.concatenate(columns)
@@ -147,9 +147,11 @@ class _KernelPath:
         """Return each model's machines."""
         self.settings = self.base._settings(report)
         if self.choice and self.whole:
-            self.stored = self.storage.shared(self.choice.form, self.operator.kernel, self.whole.X)
+            self.stored = self.storage.shared(
+                self.choice.form, self.operator.kernel, self.whole.X, report
+            )
         elif self.choice:
-            self.stored = self.storage.build(self.choice.form, self.operator)
+            self.stored = self.storage.build(self.choice.form, self.operator, report)
         models = list(self.models.values())
         streams = [model._problems(self.data) for model in models]
         parts: list[list[Machines]] = [[] for _ in models]

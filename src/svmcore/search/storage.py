@@ -6,6 +6,7 @@ import enum
 import threading
 from typing import NamedTuple, TypeAlias
 
+from svmcore._progress import Report
 from svmcore._typing import Input
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers import narrow
@@ -58,15 +59,15 @@ class Storage:
         pays = n_solves * _PASSES_PER_SOLVE * (cost - _READING_COST) > cost
         return Choice(Form.DENSE, 8 * n_rows**2) if pays else None
 
-    def build(self, form: Form, operator: KernelOperator) -> Stored:
+    def build(self, form: Form, operator: KernelOperator, report: Report | None) -> Stored:
         if form is Form.NARROW:
-            return narrow.NarrowKernel(operator, self._n_bytes)
+            return narrow.NarrowKernel(operator, self._n_bytes, report)
         return KernelOperator(Kernel("precomputed"), Gram(operator).dense())
 
-    def shared(self, form: Form, kernel: Kernel, X: Input) -> Stored:
+    def shared(self, form: Form, kernel: Kernel, X: Input, report: Report | None) -> Stored:
         """Return the matrix of all rows. X is the same throughout a search."""
         with self._lock:
             if self._latest is None or self._latest[0] != (form, kernel):
                 self._latest = None  # Frees the last one first.
-                self._latest = (form, kernel), self.build(form, KernelOperator(kernel, X))
+                self._latest = (form, kernel), self.build(form, KernelOperator(kernel, X), report)
             return self._latest[1]

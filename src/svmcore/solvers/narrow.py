@@ -16,13 +16,14 @@ import numpy as np
 from scipy import sparse
 
 from svmcore._native import core
-from svmcore._typing import Array
+from svmcore._progress import Report
+from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
 from svmcore.solvers.dual import DualProblems, Start, offsets_of
 
 # Entries above these serve as partners, in the descent, and in the final product.
 _NEAR, _MIDDLE, _FAINT = 0.5, 1e-6, 1e-10
-_ENTRY_BYTES = 24  # A value and its column, twice while the strips are joined.
+_ENTRY_BYTES = 24  # At the peak of building, with the copies that the descent uses.
 _PROBES = 32  # Columns that tell the density.
 _STRIP_ENTRIES = 2**18  # A strip is still in the cache when it is split.
 _LEAST_STRIP = 64  # Columns that repay packing the rows.
@@ -39,21 +40,38 @@ def probe(operator: KernelOperator) -> tuple[float, float]:
     return used, _ENTRY_BYTES * kept
 
 
+def _square(values: Array, columns: Array, starts: Array) -> Matrix:
+    return sparse.csr_array((values, columns, starts.astype(np.int32)), (len(starts) - 1,) * 2)
+
+
+def _above(matrix: Matrix, least: float) -> Matrix:
+    kept = np.flatnonzero(matrix.data > least)
+    return _square(matrix.data[kept], matrix.indices[kept], np.searchsorted(kept, matrix.indptr))
+
+
 class NarrowKernel:
     """The entries of an RBF matrix that are not negligible. Raises MemoryError past `n_bytes`."""
 
-    def __init__(self, operator: KernelOperator, n_bytes: float) -> None:
+    def __init__(
+        self, operator: KernelOperator, n_bytes: float, report: Report | None = None
+    ) -> None:
         n = self._size = operator.shape[0]
         width, room = max(_STRIP_ENTRIES // n, _LEAST_STRIP), min(n_bytes / _ENTRY_BYTES, 2**31 - 1)
         strips = []
         for first in range(0, n, width):
-            block = operator.block(None, np.arange(first, min(first + width, n)))
-            strips.append(core.split_tiers(block, _NEAR, _MIDDLE, _FAINT))
-            if (room := room - len(strips[-1][1])) < 0:
+            if report:
+                report(0, np.nan)
+            rows = np.arange(first, n)
+            strips.append(core.entries_above(operator.block(rows, rows[:width]), _FAINT, first))
+            if (room := room - 2 * len(strips[-1][1])) < 0:
                 raise MemoryError("The kernel matrix is not sparse enough for its budget.")
         sizes, columns, values = map(np.concatenate, zip(*strips, strict=True))
-        starts = offsets_of(sizes).astype(np.int32)
-        self._tiers = sparse.csr_array((values, columns, starts), shape=(3 * n, n))
+        del strips
+        self._upper = _square(values, columns, offsets_of(sizes))
+        self._lower = self._upper.T
+        half = _above(self._upper, _MIDDLE)
+        self._used = half + half.T
+        self._near = _above(self._used, _NEAR)
 
     def improve(self, problems: DualProblems, start: Start, levels: Array) -> tuple[Start, bool]:
         """Return a better start, and whether every descent converged.
@@ -70,7 +88,8 @@ class NarrowKernel:
             beta[rows], residual[rows] = start.beta[own], problems.target[own] - start.outputs[own]
             total, scale = problems.sums[k, 0], min(1.0, np.ptp(problems.target[own]) or 1.0)
             converged &= core.descend_narrow(
-                self._tiers,
+                self._near,
+                self._used,
                 rows,
                 state,
                 problems.epsilon[k],
@@ -78,7 +97,7 @@ class NarrowKernel:
                 levels[k],
                 _PENALTY / len(rows),
                 _SHARE_OF_TOL * max(problems.tol[k], _FINEST * scale),
-                _MOST_PASSES * self._tiers.nnz * len(rows) // self._size,
+                _MOST_PASSES * (self._used.nnz // self._size + 1) * len(rows),
                 _MOST_SWEEPS,
             )
             # Spread thinly, what is left of the sum's error disturbs nothing.
@@ -86,7 +105,7 @@ class NarrowKernel:
             beta[free] += (total - beta.sum()) / max(np.count_nonzero(free), 1)
             np.clip(beta, low, high, out=beta)
             better.beta[own] = beta[rows]
-            better.outputs[own] = np.einsum("it->i", (self._tiers @ beta).reshape(-1, 3))[rows]
+            better.outputs[own] = (beta + self._upper @ beta + self._lower @ beta)[rows]
             # The certificate wants errors within half of their bound.
             better.rounding[k] = 2 * _FAINT * np.abs(beta).sum()
         return better, converged
