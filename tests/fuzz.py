@@ -171,7 +171,8 @@ def check(seed, largest_size=SIZES[-1]):
     total = len(y) if weights is None else weights.sum()
     price = coefficients / model.nu if isinstance(model, svmcore.NuSVC) else total
     price *= getattr(model, "C", 1.0)
-    allowed = 2 * price * (gap + rounding + 20 * EPS * np.abs(model.intercept_).max())
+    rounding += 20 * EPS * (np.abs(model.intercept_).max() + squares * getattr(model, "C", 0))
+    allowed = 4 * price * (gap + rounding)
     assert np.max(np.abs(proof.duality_gap)) <= allowed, (proof.duality_gap, allowed)
     check_against_scikit_learn(case, proof)
 

@@ -164,6 +164,11 @@ def test_identical_rows_with_opposite_labels_cancel():
         NuSVC().fit(X, y)
 
 
+def test_constant_kernel_leaves_nu_classification_no_margin():
+    with pytest.warns(ConvergenceWarning, match="margin is too narrow"):
+        NuSVC(kernel="poly", degree=0).fit(*make_data(NuSVC, 64, n_classes=2))
+
+
 def test_one_class_with_nu_one_holds_every_row_at_its_bound():
     X, _ = make_data(OneClassSVM)
     model = OneClassSVM(nu=1.0).fit(X)

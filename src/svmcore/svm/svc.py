@@ -9,7 +9,9 @@ import numpy as np
 
 from svmcore._base import public
 from svmcore._typing import Array, Input
-from svmcore.solvers.dual import DualProblems, Solutions
+from svmcore.kernels import KernelOperator
+from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
+from svmcore.solvers.smo import Settings
 from svmcore.svm import docs
 from svmcore.svm.base import NU, POSITIVE_C, Training
 from svmcore.svm.classifier import OneVsOneSVM
@@ -165,6 +167,15 @@ class NuSVC(OneVsOneSVM):
             sums=np.column_stack([each, -each]),
             relative_tol=True,
         )
+
+    def _solve(
+        self, operator: KernelOperator, problems: DualProblems, start: Start, settings: Settings
+    ) -> Solutions:
+        solutions = super()._solve(operator, problems, start, settings)
+        # Even a gap of zero says nothing relative to a margin of zero.
+        vanished = solutions.multipliers[:, 1] <= solutions.multipliers[:, 0]
+        solutions.outcome[vanished & (solutions.outcome == Outcome.OPTIMAL)] = Outcome.STALLED
+        return solutions
 
     def _margins(self, problems: DualProblems, solutions: Solutions) -> Array:
         margins = (solutions.multipliers[:, 1] - solutions.multipliers[:, 0]) / 2
