@@ -1,8 +1,8 @@
 /* The float64 certificate.
  *
  * Residuals from the search carry rounding errors. Bound them, and recompute in float64 every
- * residual that could, within its bound, be a group's largest rise or least fall. The gap is then
- * that of a full float64 pass, for a fraction of its cost.
+ * residual that could, within its bound, take the gap beyond tol or is likely to be the one that
+ * sets it. That proves what a full float64 pass would, for a fraction of its cost.
  *
  * The bound follows the probabilistic model of rounding (Higham and Mary 2019) with wide margins.
  * It is also checked: if a recomputed residual comes near it, all of them are recomputed.
@@ -18,27 +18,85 @@ static const double BIAS_ROUNDOFFS = 3;
 static const double DEVIATIONS = 6;
 /* Summing a tile in the search's precision: variance, in squared roundoffs for each term. */
 static const double SUMMING_VARIANCE = 4;
-/* Real errors are some fifty times below the bound, so it may exceed the residuals' scale a little. */
-static const double LOST = 2;
+/* Real errors are some fifty times below the bound. So it may exceed the residuals' scale a little,
+ * and a small share of it covers the likely extremes. */
+static const double LOST = 2, LIKELY_SHARE = 0.1;
+/* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
+static const double NOTABLE_ERROR = 0.1, DEAR_CYCLES = 8;
 
-/* A bound on the error that the search has added since the last certificate, per unit of a row's
- * magnitude. */
-static double search_error(const svm_solver *s)
+/* The terms |beta - certified| m that have entered the residuals since the last certificate. */
+typedef struct {
+    double total, variance; /* their sum, and that of their squares times squared noise */
+    double largest_variance; /* the largest of those squares, over its term */
+} terms;
+
+/* Also lists the variables that changed, with their terms as scratch weights. */
+static terms sum_terms(svm_solver *s, int32_t *n_changed)
 {
-    double total = 0, variance = SUMMING_VARIANCE * s->squared_travel;
+    terms sums = {0};
+    *n_changed = 0;
     for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
         int32_t j = s->admitted.items[k];
         if (s->beta[j] == s->certified[j]) continue;
         double term = fabs(s->beta[j] - s->certified[j]) * s->magnitude[j];
-        double deviation = term * svm_noise(s->points, &s->kernel, s->problem.index[j]);
-        total += term;
-        variance += deviation * deviation;
+        double noise = svm_noise(s->points, &s->kernel, s->problem.index[j]);
+        sums.total += term;
+        sums.variance += term * noise * term * noise;
+        sums.largest_variance = svm_larger(term * noise * noise, sums.largest_variance);
+        s->columns[*n_changed] = j;
+        s->weights[(*n_changed)++] = term;
     }
+    return sums;
+}
+
+/* A bound on the error that such terms leave in a residual, per unit of its row's magnitude. */
+static double error_of(const svm_solver *s, double total, double variance)
+{
     double roundoff = (s->precision == SVM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON) / 2;
     return roundoff * (BIAS_ROUNDOFFS * total + DEVIATIONS * sqrt(variance));
 }
 
-bool svm_float32_is_lost(const svm_solver *s)
+static double search_error(const svm_solver *s, terms sums)
+{
+    return error_of(s, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
+}
+
+/* An RBF value's error is in proportion to the value, which may be far below its bound of 1. Where
+ * values are dear and all cached, it pays to weigh each term by its own. */
+static bool weighing_pays(const svm_solver *s, double error)
+{
+    return s->kernel.transform == SVM_RBF && s->precision == SVM_FLOAT32 && s->active.cached &&
+           s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
+           svm_count(&s->active.variables) == s->problem.size && error > NOTABLE_ERROR * s->problem.tol &&
+           svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > DEAR_CYCLES;
+}
+
+static bool add_search_errors(svm_solver *s)
+{
+    int32_t size = s->problem.size, n_changed;
+    terms sums = sum_terms(s, &n_changed);
+    double error = search_error(s, sums), *weighed = s->active.residual;
+    bool weigh = weighing_pays(s, error);
+    if (weigh) {
+        memset(weighed, 0, size * sizeof *weighed);
+        memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
+        if (!svm_update_active(s, s->rows, n_changed)) return false;
+    }
+    for (int32_t i = 0; i < size; i++) {
+        double own = error;
+        if (weigh) {
+            double noise = svm_noise(s->points, &s->kernel, s->problem.index[i]);
+            double variance = (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];
+            own = svm_smaller(error_of(s, weighed[i], variance + SUMMING_VARIANCE * s->squared_travel), error);
+        }
+        s->error[i] += own * s->magnitude[i];
+    }
+    memcpy(s->certified, s->beta, size * sizeof *s->beta);
+    s->squared_travel = 0;
+    return true;
+}
+
+bool svm_float32_is_lost(svm_solver *s)
 {
     if (s->precision != SVM_FLOAT32) return false;
     double least = INFINITY, most = -INFINITY, magnitude = 0;
@@ -49,7 +107,8 @@ bool svm_float32_is_lost(const svm_solver *s)
         magnitude += s->magnitude[i];
     }
     double scale = s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
-    return search_error(s) * magnitude / svm_count(&s->admitted) > LOST * fabs(scale);
+    int32_t n_changed;
+    return search_error(s, sum_terms(s, &n_changed)) * magnitude / svm_count(&s->admitted) > LOST * fabs(scale);
 }
 
 bool svm_switch_to_float64(svm_solver *s)
@@ -75,37 +134,42 @@ double svm_resolution(const svm_solver *s)
     return 2 * DBL_EPSILON * (magnitude * sqrt(variance) + target + level);
 }
 
+/* The extremes of group g, if each residual is off by this share of its error towards a wider gap. */
+static void extremes(const svm_solver *s, int g, double share, double *max_rise, double *min_fall)
+{
+    double most = -INFINITY, least = INFINITY;
+    for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
+        most = svm_larger(svm_rise(s, i) + share * s->error[i], most);
+        least = svm_smaller(svm_fall(s, i) - share * s->error[i], least);
+    }
+    *max_rise = most, *min_fall = least;
+}
+
 /* List in s->rows the variables whose error leaves the gap in doubt. */
-static int32_t list_doubtful(svm_solver *s)
+static int32_t list_doubtful(svm_solver *s, double tol)
 {
     int32_t count = 0;
     for (int g = 0; g < s->n_groups; g++) {
-        double sure_rise = -INFINITY, sure_fall = INFINITY;
+        double max_rise, min_fall;
+        extremes(s, g, 0, &max_rise, &min_fall);
+        /* Each end may take a little under half of what is left below tol. */
+        double spare = isfinite(max_rise - min_fall) ? 0.45 * svm_larger(tol - (max_rise - min_fall), 0) : 0;
         for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
-            sure_rise = svm_larger(svm_rise(s, i) - s->error[i], sure_rise);
-            sure_fall = svm_smaller(svm_fall(s, i) + s->error[i], sure_fall);
-        }
-        for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
+            double reach = svm_larger(s->error[i] - spare, LIKELY_SHARE * s->error[i]);
             s->rows[count] = i;
-            count += svm_rise(s, i) + s->error[i] > sure_rise ||
-                     svm_fall(s, i) - s->error[i] < sure_fall;
+            count += svm_rise(s, i) + reach > max_rise || svm_fall(s, i) - reach < min_fall;
         }
     }
     return count;
 }
 
-bool svm_certify(svm_solver *s)
+static bool recompute_doubtful(svm_solver *s, double tol)
 {
-    int32_t size = s->problem.size;
-    double added = search_error(s), resolution = svm_resolution(s);
-    for (int32_t i = 0; i < size; i++) s->error[i] += added * s->magnitude[i];
-    memcpy(s->certified, s->beta, size * sizeof *s->beta);
-    s->squared_travel = 0;
-
-    int32_t count = list_doubtful(s);
+    int32_t count = list_doubtful(s, tol), size = s->problem.size;
     double *searched = s->active.residual; /* unused until the next activation */
     for (int32_t k = 0; k < count; k++) searched[k] = s->residual[s->rows[k]];
     if (!svm_recompute(s, s->rows, count, SVM_FLOAT64)) return false;
+    double resolution = svm_resolution(s);
     bool bound_held = true;
     for (int32_t k = 0; k < count; k++) {
         int32_t i = s->rows[k];
@@ -115,4 +179,21 @@ bool svm_certify(svm_solver *s)
     if (bound_held) return true;
     memset(s->error, 0, size * sizeof *s->error);
     return svm_recompute(s, s->admitted.items, size, SVM_FLOAT64);
+}
+
+bool svm_certify(svm_solver *s, double tol, double *widest_gap)
+{
+    if (!add_search_errors(s)) return false;
+    /* Recomputing moves the extremes, which can put more residuals in doubt. */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (!recompute_doubtful(s, tol)) return false;
+        *widest_gap = 0;
+        for (int g = 0; g < s->n_groups; g++) {
+            double max_rise, min_fall;
+            extremes(s, g, 1, &max_rise, &min_fall);
+            *widest_gap = svm_larger(max_rise - min_fall, *widest_gap);
+        }
+        if (*widest_gap <= tol) break;
+    }
+    return true;
 }

@@ -18,21 +18,29 @@ static int32_t position_of(const svm_solver *s, int32_t member)
     return (int32_t)svm_max(s->working.members.items[member], 0);
 }
 
-static void copy_cached(const svm_solver *s, const int32_t *positions, const void *cached, void *column)
+/* Fill the block's columns that the cache holds. `absent` has the members' positions. */
+static void pick_columns(void *context, svm_job *job)
 {
-    int32_t count = svm_count(&s->working.members);
-    if (s->precision == SVM_FLOAT32)
-        for (int32_t m = 0; m < count; m++) ((float *)column)[m] = ((const float *)cached)[positions[m]];
-    else
-        for (int32_t m = 0; m < count; m++) ((double *)column)[m] = ((const double *)cached)[positions[m]];
+    const svm_solver *s = context;
+    const svm_working_set *working = &s->working;
+    const int32_t *positions = working->absent, count = svm_count(&working->members);
+    const svm_precision precision = s->precision;
+    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
+        for (int64_t c = chunk * SVM_SUBPROBLEM_ALIGN; c < (chunk + 1) * SVM_SUBPROBLEM_ALIGN; c++) {
+            const void *cached = svm_cache_find(&s->cache, positions[c]);
+            void *column = working->block + c * working->stride * svm_size_of(precision);
+            for (int32_t m = 0; cached && m < count; m++)
+                svm_write(column, precision, m, svm_read(cached, precision, positions[m]));
+        }
+    }
 }
 
-/* Where each sweep has a high fixed cost, fetch the members' columns in one, before it is known
+/* Where each sweep must spread the rows anew, fetch the members' columns in one, before it is known
  * which of them move. */
 static bool fetch_members(svm_solver *s)
 {
     svm_working_set *working = &s->working;
-    if (!s->active.cached || svm_least_columns(s->points) == 0) return true;
+    if (!s->active.cached || !svm_is_wide(s->points)) return true;
     int32_t count = 0;
     for (int32_t m = 0; m < svm_count(&working->members); m++) {
         working->moved[count] = working->members.items[m];
@@ -53,17 +61,16 @@ static bool compute_block(svm_solver *s)
     /* Picking entries from a long column misses the processor's cache for each of them. */
     double picking = fmin(MISS_CYCLES, 1 + (double)svm_count(&s->active.variables) / count / 4);
     bool pick = s->active.cached && picking < svm_entry_cycles(s->points, &s->kernel, s->precision);
-    for (int32_t m = 0; m < count; m++) positions[m] = position_of(s, m);
     for (int32_t m = 0; m < count; m++) {
-        const void *cached = pick ? svm_cache_find(&s->cache, positions[m]) : NULL;
+        positions[m] = position_of(s, m);
         s->rows[m] = s->active.variables.items[positions[m]];
-        if (cached) {
-            copy_cached(s, positions, cached, working->block + m * column_bytes);
-        } else {
-            s->columns[n_fresh] = s->rows[m];
-            working->columns[n_fresh++] = working->block + m * column_bytes;
-        }
+        if (pick && svm_cache_find(&s->cache, positions[m])) continue;
+        s->columns[n_fresh] = s->rows[m];
+        working->columns[n_fresh++] = working->block + m * column_bytes;
     }
+    double cycles = picking * count * (count - n_fresh);
+    if (n_fresh < count && !svm_parallel(s->run, count / SVM_SUBPROBLEM_ALIGN, cycles, pick_columns, s))
+        return false;
     return svm_fill_columns(s, s->rows, count, n_fresh);
 }
 

@@ -111,9 +111,10 @@ static bool converge(svm_solver *s, svm_solution *solution)
 {
     aim until = {AIM, 0, s->problem.max_steps};
     for (double last_gap = INFINITY;;) {
-        if (!descend(s, until) || !svm_certify(s)) return false;
+        double widest_gap;
+        if (!descend(s, until) || !svm_certify(s, tolerance(s), &widest_gap)) return false;
         double gap = solution->gap = svm_survey_admitted(s).gap;
-        solution->outcome = gap + svm_resolution(s) <= tolerance(s) ? SVM_OPTIMAL
+        solution->outcome = widest_gap + svm_resolution(s) <= tolerance(s) ? SVM_OPTIMAL
                             : s->steps >= until.max_steps           ? SVM_STEP_LIMIT
                                                                     : SVM_STALLED;
         if (solution->outcome != SVM_STALLED) return true;

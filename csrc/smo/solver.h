@@ -203,11 +203,12 @@ bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal);
 
 /* ---- certificate.c ---- */
 /* Whether the search is in float32, and its errors rival the differences that shape the solution. */
-bool svm_float32_is_lost(const svm_solver *s);
+bool svm_float32_is_lost(svm_solver *s);
 bool svm_switch_to_float64(svm_solver *s);
 /* The least gap that float64 can tell from zero at this beta. */
 double svm_resolution(const svm_solver *s);
-/* With every variable awake, recompute in float64 each residual that could decide the gap. */
-bool svm_certify(svm_solver *s);
+/* With every variable awake, recompute in float64 each residual that could decide whether the gap
+ * is within tol. `widest_gap` is the most that the gap can be, given the errors that remain. */
+bool svm_certify(svm_solver *s, double tol, double *widest_gap);
 
 #endif

@@ -1,0 +1,148 @@
+"""The kernel SVMs beside scikit-learn and, where it is installed, oneDAL. None may be slower."""
+
+import importlib
+import importlib.util
+import time
+import timeit
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
+
+import svmcore
+from svmcore.solvers import handover
+
+PEERS = ["sklearn"] + (["sklearnex"] if importlib.util.find_spec("sklearnex") else [])
+
+
+def classes(n_rows, n_features=20, **options):
+    informative = min(8, n_features)
+    return make_classification(
+        n_rows, n_features, n_informative=informative, n_redundant=0, random_state=0, **options
+    )
+
+
+def curve(n_rows):
+    X, y = make_friedman1(n_rows, noise=1.0, random_state=0)
+    return X, y / y.std()
+
+
+def one_hot(n_rows):
+    X, y = classes(n_rows, 12)
+    return (np.digitize(X, np.arange(-4, 5))[:, :, None] == np.arange(10)).reshape(
+        n_rows, -1
+    ) * 1.0, y
+
+
+def text(n_rows, n_words=100_000, length=50):
+    rng = np.random.default_rng(0)
+    words = (n_words ** rng.random(n_rows * length)).astype(np.int32) - 1
+    rows = np.arange(n_rows, dtype=np.int32).repeat(length)
+    X = normalize(sparse.csr_matrix((np.log(words + 2.0), (rows, words)), (n_rows, n_words)))
+    score = X @ rng.normal(size=n_words)
+    return X, score > np.median(score)
+
+
+def converted(convert, X, y):
+    return convert(X), y
+
+
+CASES = {
+    "dense": ("SVC", {}, lambda: classes(15_000)),
+    "poly": ("SVC", {"kernel": "poly", "coef0": 1.0}, lambda: classes(8000)),
+    "sigmoid": ("SVC", {"kernel": "sigmoid"}, lambda: classes(8000)),
+    "large C": ("SVC", {"C": 1000.0}, lambda: classes(5000, 8, flip_y=0.1)),
+    "small C": ("SVC", {"C": 0.01}, lambda: classes(8000)),
+    "narrow kernel": ("SVC", {"gamma": 10.0}, lambda: classes(6000)),
+    "NuSVC": ("NuSVC", {"nu": 0.3}, lambda: classes(8000)),
+    "SVR": ("SVR", {}, lambda: curve(8000)),
+    "SVR, large C": ("SVR", {"C": 100.0}, lambda: curve(4000)),
+    "NuSVR": ("NuSVR", {}, lambda: curve(8000)),
+    "OneClassSVM": ("OneClassSVM", {"nu": 0.1}, lambda: classes(15_000)),
+    "iris": ("SVC", {}, lambda: load_iris(return_X_y=True)),
+    "digits": ("SVC", {"C": 10.0}, lambda: load_digits(return_X_y=True)),
+    "100 classes": (
+        "SVC",
+        {},
+        lambda: make_blobs(5000, 10, centers=100, cluster_std=4, random_state=0),
+    ),
+    "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
+    "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
+    "99:1": ("SVC", {}, lambda: classes(30_000, weights=[0.99], flip_y=0)),
+    "one-hot": ("SVC", {}, lambda: one_hot(8000)),
+    "text": ("SVC", {}, lambda: text(3000)),
+    "float32": ("SVC", {}, lambda: converted(np.float32, *classes(8000))),
+    "DataFrame": ("SVC", {}, lambda: converted(pd.DataFrame, *classes(300))),
+}
+
+
+def best_time(job):
+    """Return the least time over half a second of runs."""
+    times = []
+    while sum(times) < 0.5:
+        times.append(timeit.timeit(job, number=1))
+    return min(times)
+
+
+def peer_models(name, params):
+    for peer in PEERS:
+        module = importlib.import_module(f"{peer}.svm")
+        if hasattr(module, name):
+            yield peer, getattr(module, name)(**params)
+
+
+def race(benchmark, ours, peers):
+    benchmark.pedantic(ours, rounds=5, warmup_rounds=1)
+    if benchmark.enabled:
+        ratios = {peer: best_time(job) / benchmark.stats.stats.min for peer, job in peers.items()}
+        benchmark.extra_info.update(ratios)
+        assert min(ratios.values()) >= 1
+
+
+def work_of_fit(model, X, y, monkeypatch):
+    """Return kernel passes, SMO steps, and the share of one thread's time outside `apply`."""
+    solved, smo = [], handover.smo
+
+    def recording(operator, problems, *arguments):
+        solutions = smo(operator, problems, *arguments)
+        floor = problems.sizes @ problems.total(solutions.beta != 0)
+        solved.append((floor, solutions.entries.sum(), solutions.seconds_in_apply.sum()))
+        return solutions
+
+    with monkeypatch.context() as patch, threadpool_limits(1, "svmcore"):
+        patch.setattr(handover, "smo", recording)
+        began = time.perf_counter()
+        model.fit(X, y)
+        seconds = time.perf_counter() - began
+    floors, entries, in_apply = np.transpose(solved)
+    return {
+        "passes": entries.sum() / floors.max(),
+        "steps": float(np.sum(model.n_iter_)),
+        "share outside apply": 1 - in_apply.sum() / seconds,
+    }
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fit(benchmark, monkeypatch, case):
+    name, params, make = CASES[case]
+    (X, y), model = make(), getattr(svmcore, name)(**params)
+    benchmark.extra_info.update(work_of_fit(model, X, y, monkeypatch))
+    peers = {peer: lambda other=other: other.fit(X, y) for peer, other in peer_models(name, params)}
+    race(benchmark, lambda: model.fit(X, y), peers)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+@pytest.mark.parametrize(
+    "case", ["dense", "iris", "100 classes", "10,000 features", "text", "float32", "DataFrame"]
+)
+def test_predict(benchmark, case, n_rows):
+    name, params, make = CASES[case]
+    X, y = make()
+    queries, model = X[:n_rows], getattr(svmcore, name)(**params).fit(X, y)
+    fitted = {peer: other.fit(X, y) for peer, other in peer_models(name, params)}
+    peers = {peer: lambda other=other: other.predict(queries) for peer, other in fitted.items()}
+    race(benchmark, lambda: model.predict(queries), peers)
