@@ -101,4 +101,4 @@ def test_a_feature_of_a_million_does_not_blur_the_model():
     model = SVC(kernel="linear").fit(X * [1, 1, 1e6, 1], y)
     # Beyond a scale of a hundred, that feature's weight has no penalty to speak of.
     expected = SVC(kernel="linear").fit(X * [1, 1, 100, 1], y).decision_function(X * [1, 1, 100, 1])
-    assert_allclose(model.decision_function(X * [1, 1, 1e6, 1]), expected, atol=0.3)
+    assert_allclose(model.decision_function(X * [1, 1, 1e6, 1]), expected, atol=0.1)

@@ -133,7 +133,7 @@ static double review(descent *d)
         double up = c->beta < c->high ? residual - epoch->epsilon : -INFINITY;
         double down = c->beta > c->low ? -residual - epoch->epsilon : -INFINITY;
         epoch->order[epoch->count] = i;
-        epoch->count += (c->beta != 0) | (up >= -epoch->shrink_beyond) | (down >= -epoch->shrink_beyond);
+        epoch->count += (c->beta != 0) | ((up > down ? up : down) >= -epoch->shrink_beyond);
     }
     svm_measures measures = svm_loss_measure(&p->loss, d->residual, p->beta);
     double objective = measures.loss, gap = measures.gap;
@@ -163,8 +163,8 @@ static void descend(descent *d, svm_run *run)
             p->result.converged &= violation <= p->goal.violation;
             if (p->result.converged) return;
             d->course.passes += 1;
-            review_at = violation <= p->goal.violation ? violation / 4 /* only the gap is left */
-                                                       : fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
+            review_at = fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
+            if (violation <= p->goal.violation) review_at = violation / 4; /* only the gap is left */
         }
         atomic_store(&run->gap, violation / p->goal.violation);
         if (svm_off_course(&d->course, &p->goal, violation)) break;

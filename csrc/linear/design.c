@@ -81,8 +81,8 @@ static void add_up(void *context, svm_job *job)
 /* A power of two, which divides evenly among the usual numbers of threads. */
 static int64_t count_totals(double work, size_t length)
 {
-    double most = fmin(fmin(work / CHUNK_ENTRIES, MOST_TOTALS),
-                       fmin(TOTALS_SHARE * work, MOST_TOTALS_BYTES / sizeof(double)) / (double)length);
+    double entries = fmin(TOTALS_SHARE * work, MOST_TOTALS_BYTES / sizeof(double));
+    double most = fmin(fmin(work / CHUNK_ENTRIES, MOST_TOTALS), entries / (double)length);
     int64_t count = 1;
     while (2.0 * (double)count <= most) count *= 2;
     return count;
@@ -140,7 +140,8 @@ svm_status svm_design_precise_sum(const svm_design *design, const double *factor
             add_product(factor[i], value, out + feature, errors + feature);
         }
         int32_t offset = matrix->n_features + (i >= design->split);
-        if (design->n_offsets) add_product(factor[i], design->offset_scale, out + offset, errors + offset);
+        if (design->n_offsets)
+            add_product(factor[i], design->offset_scale, out + offset, errors + offset);
     }
     for (size_t k = 0; k < width; k++) out[k] += errors[k];
     free(errors);

@@ -33,7 +33,8 @@ static void project(double *values, int32_t count, int32_t own)
     }
     bool fallen = !(mine - cut > -1);
     for (int32_t m = 0; m < count; m++) {
-        values[m] = fallen && above <= 1 ? values[m] == top && spent == 0 : (values[m] > cut ? values[m] - cut : 0);
+        if (fallen && above <= 1) values[m] = values[m] == top && spent == 0;
+        else values[m] = values[m] > cut ? values[m] - cut : 0;
         spent += values[m];
     }
     if (own >= 0) values[own] = fallen ? -1 : -fmin(spent, 1);
@@ -161,7 +162,8 @@ static double visit(descent *d, int32_t i)
     project(d->values, kept, own);
     for (int32_t j = 0; j < kept; j++) {
         double change = shares[classes[j] * size] - d->values[j];
-        if (change != 0) d->kernels->add_row(d->design, i, weight * change, d->coef + classes[j] * width);
+        if (change != 0)
+            d->kernels->add_row(d->design, i, weight * change, d->coef + classes[j] * width);
         shares[classes[j] * size] = d->values[j];
     }
     return highest - lowest_held;

@@ -15,7 +15,7 @@
 /* ---- The design matrix Z ---- */
 
 /* Row i is row index[i] of the matrix (row i if `index` is NULL), followed by up to two offset
- * columns. The first `split` rows hold `offset_scale` in the first of them, the rest in the second. */
+ * columns. The first `split` rows hold `offset_scale` in the first, the rest in the second. */
 typedef struct {
     svm_matrix matrix;
     const int32_t *index;

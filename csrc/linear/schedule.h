@@ -50,7 +50,8 @@ static inline bool svm_off_course(svm_course *course, const svm_goal *goal, doub
     course->least = fmin(course->least, violation);
     double stretch = course->passes - course->passes_then;
     if (stretch < goal->max_passes / forecasts) return false;
-    double left = log(course->least / goal->violation), done = log(course->least_then / course->least);
+    double left = log(course->least / goal->violation);
+    double done = log(course->least_then / course->least);
     course->passes_then = course->passes, course->least_then = course->least;
     return !(left * stretch <= done * goal->max_passes && course->passes < 2 * goal->max_passes);
 }

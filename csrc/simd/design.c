@@ -167,7 +167,8 @@ static void sum(const svm_design *shared, svm_summand summand, const double *fac
         }
         bool scattered = 4 * count < PICK_BLOCK;
         for (int32_t j = 0; j < count; j++) {
-            if (scattered && j + ROWS_AHEAD < count) prefetch(row_of(&design, picked[j + ROWS_AHEAD]));
+            if (scattered && j + ROWS_AHEAD < count)
+                prefetch(row_of(&design, picked[j + ROWS_AHEAD]));
             add_summand(&design, summand, picked[j], factor[picked[j]], w, out);
         }
     }

@@ -34,7 +34,7 @@ _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 250, 2000
 _LEAST_LIMIT = 20_000_000
 # After the linear solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
-# Each attempt at a factor allows SMO this many times the steps before, and a rank to match.
+# If a cheap factor does not help, SMO gets this many times its steps before the largest is tried.
 _GROWTH = 4
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
 _USEFUL_ERROR = 1000
@@ -137,7 +137,7 @@ def _solve_explicitly(batch: _Batch, start: Start, patience: Array) -> None:
         batch.give_up(chosen)
 
 
-def _affordable_rank(size: int, steps: int) -> int:
+def _affordable_rank(size: int, steps: float) -> int:
     """Return the largest rank at which Newton's method takes no longer than these SMO steps."""
     rank = min(size, LARGEST_ORDER, int(SPARE_BYTES / (8 * size)))
     while rank > 1 and _newton_time(np.array(size), rank, rank) > _SMO_LOOP * steps:
@@ -145,12 +145,12 @@ def _affordable_rank(size: int, steps: int) -> int:
     return rank
 
 
-def _try_factor(batch: _Batch, k: int) -> None:
-    """Hand problem k over if its kernel matrix has a factor of affordable rank."""
+def _try_factor(batch: _Batch, k: int, worth: float) -> None:
+    """Hand problem k over if its kernel matrix has a factor that costs `worth` SMO steps."""
     chosen = np.array([k])
     problem, before = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
     points, index = np.unique(problem.index, return_inverse=True)
-    rank = _affordable_rank(len(points), int(batch.solutions.steps[k]))
+    rank = _affordable_rank(len(points), worth)
     factor, remainder = pivoted_cholesky(batch.operator, rank, 0.0, points)
     if not (factor.size and math.isfinite(remainder)):
         return
@@ -181,11 +181,12 @@ def _try_factor(batch: _Batch, k: int) -> None:
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
-    while len(chosen := batch.unfinished()):
-        for k in chosen:
-            _try_factor(batch, int(k))
+    for last in (False, True):
+        for k in batch.unfinished():
+            _try_factor(batch, int(k), math.inf if last else batch.solutions.steps[k])
         if len(chosen := batch.unfinished()):
-            batch.resume(chosen, (_GROWTH - 1) * batch.solutions.steps[chosen])
+            steps = batch.limit if last else (_GROWTH - 1) * batch.solutions.steps
+            batch.resume(chosen, steps[chosen])
 
 
 def solve(
