@@ -144,7 +144,7 @@ def test_precomputed_kernel(model):
 def clustered(n_rows=1500):
     """Rows in small clusters, some of them copies, and targets that disagree within clusters."""
     rng = np.random.default_rng(0)
-    X = 3 * rng.normal(size=(200, 6))[rng.integers(0, 200, n_rows)]
+    X = 3 * rng.normal(size=(700, 6))[rng.integers(0, 700, n_rows)]
     X += rng.normal(size=X.shape) * rng.choice([0, 0.01, 0.3], (n_rows, 1))
     return X, X[:, 0] + rng.normal(size=n_rows)
 

@@ -235,6 +235,12 @@ def test_the_default_grid_follows_the_scale_and_matches_the_default_model(kind):
     np.testing.assert_allclose(wider.param_grid_[name], expected, rtol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:The best candidate")
+def test_the_default_nus_are_feasible_for_uneven_classes():
+    search = PathSearchCV(svmcore.NuSVC(), cv=3, error_score="raise").fit(X, y == 0)
+    assert 0.5 < max(search.param_grid_["nu"]) < 2 * np.mean(y == 0)
+
+
 def test_the_default_grid_warns_only_of_an_edge(recwarn):
     PathSearchCV(make_pipeline(StandardScaler(), SVC())).fit(*load_iris(return_X_y=True))
     assert not recwarn.list

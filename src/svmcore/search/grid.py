@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.extmath import row_norms
 
 from svmcore._typing import Array, Input, Matrix
@@ -45,6 +45,15 @@ def _gammas(kernel: Any, X: Matrix) -> Array | None:
     return None
 
 
+def _largest_nu(model: Any, X: Input, y: Input) -> float:
+    """NuSVC's nu is infeasible beyond twice the lighter class's share of a pair."""
+    if not is_classifier(model):
+        return 1.0
+    data = variant(model, {"nu": 0.0})._check_targets(X, y, None)
+    totals = np.bincount(data.y, data.weights)
+    return float(2 * totals.min() / (totals.min() + totals.max()))
+
+
 def _axes(model: Any, X: Input, y: Input) -> dict[str, Array | None]:
     parameters = FAMILIES[type(model)].parameters
     kernel = getattr(model, "kernel", None)
@@ -62,7 +71,7 @@ def _axes(model: Any, X: Input, y: Input) -> dict[str, Array | None]:
     if "C" in parameters:
         axes["C"] = _KERNEL_CS * spread / diagonal
     elif "nu" in parameters:
-        axes["nu"] = _NUS
+        axes["nu"] = _NUS * _largest_nu(model, X, y)
     else:
         axes["alpha"] = _ALPHAS * diagonal
     if "epsilon" in parameters:

@@ -16,8 +16,9 @@ from svmcore.solvers.gram import Gram
 _READING_COST = 250
 _PASSES_PER_SOLVE = 0.5  # The share of the matrix that an easy solve and its scoring compute.
 _MOST_DENSITY = 0.15  # A descent over more of a problem's entries is no quicker than SMO.
+_MOST_ROW_SUM = 3  # With more neighbours, few rows may be support vectors, and SMO is quick.
 _LEAST_NARROW_ROWS = 600  # SMO keeps a smaller problem in the processor's cache.
-_LEAST_NARROW_SOLVES = 3  # Finding the entries costs about one solve.
+_LEAST_NARROW_SOLVES = 4  # Finding the entries costs one or two solves.
 
 Stored: TypeAlias = KernelOperator | narrow.NarrowKernel
 
@@ -49,9 +50,10 @@ class Storage:
         """
         name = operator.kernel.name
         if name == "rbf" and narrow_size >= _LEAST_NARROW_ROWS and n_solves >= _LEAST_NARROW_SOLVES:
-            density, entry_bytes = narrow.probe(operator)
+            row_sum, density, entry_bytes = narrow.probe(operator)
             n_bytes = entry_bytes * n_rows**2
-            if density * n_rows <= _MOST_DENSITY * narrow_size and 2 * n_bytes <= self._n_bytes:
+            is_sparse = density * n_rows <= _MOST_DENSITY * narrow_size
+            if is_sparse and row_sum <= _MOST_ROW_SUM and 2 * n_bytes <= self._n_bytes:
                 return Choice(Form.NARROW, n_bytes)
         if name in ("linear", "precomputed") or 8 * n_rows**2 > self._n_bytes:
             return None

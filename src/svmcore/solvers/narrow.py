@@ -12,6 +12,8 @@ finishes and certifies on the true kernel, mostly without computing more than a 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -33,11 +35,17 @@ _FINEST = 1e-4  # Below this violation the entries left out matter more.
 _MOST_PASSES, _MOST_SWEEPS = 12, 300  # Three times what a descent usually takes.
 
 
-def probe(operator: KernelOperator) -> tuple[float, float]:
-    """Estimate the share of entries that the descent uses, and the bytes for each entry of K."""
+class Sparsity(NamedTuple):
+    row_sum: float  # The median; each near neighbour adds almost 1.
+    density: float  # The share of entries that the descent uses.
+    entry_bytes: float  # For each entry of K, stored or not.
+
+
+def probe(operator: KernelOperator) -> Sparsity:
+    """Estimate the sparsity from a few columns."""
     sample = operator.block(None, np.linspace(0, operator.shape[1] - 1, _PROBES), np.float32)
     used, kept = (np.count_nonzero(sample > least) / sample.size for least in (_MIDDLE, _FAINT))
-    return used, _ENTRY_BYTES * kept
+    return Sparsity(float(np.median(sample.sum(axis=0))), used, _ENTRY_BYTES * kept)
 
 
 def _square(values: Array, columns: Array, starts: Array) -> Matrix:
