@@ -7,13 +7,17 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot as plt
+from sklearn import datasets
 
 import svmcore
-from svmcore import exchange, plot
+from svmcore import dask, plot
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
-    name: getattr(module, name) for module in (svmcore, exchange, plot) for name in module.__all__
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (svmcore, plot, dask)
+    for name in module.__all__
+    if callable(getattr(module, name))
 }
 # What each script is there to show.
 CLAIMS = {
@@ -22,7 +26,7 @@ CLAIMS = {
     "kernel_trick": r"features: 100%\nrbf: valid.*\nsigmoid: invalid",
     "margins": r"C = inf: margin 1\.\d+, duality gap (0e\+00|-?\de-(0[6-9]|1\d))",
     "moons": r"straight line: 8\d%.*\ncubic features: 9\d%",
-    "quickstart": r"svmcore",
+    "quickstart": r"\nsvmcore .* (1\.0e-03|\d\.\de-0[4-9]) ",
     "regression": r"\nSVR: RMS error 0\.[01]",
     "text_and_novelty": r"texts: [89]\d% right\n.*\[-1 -1 -1 -1\]",
 }
@@ -40,9 +44,11 @@ def _no_traces(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_script(script, capsys, monkeypatch):
-    monkeypatch.setattr("sys.argv", [str(script)])
+    if script.stem == "quickstart":  # .ci/packaging runs it in full, waiting for scikit-learn.
+        make = datasets.make_classification
+        monkeypatch.setattr(datasets, "make_classification", lambda _, **rest: make(12_000, **rest))
     runpy.run_path(str(script), run_name="__main__")
-    assert re.search(CLAIMS.get(script.stem, r"\S"), capsys.readouterr().out)
+    assert re.search(CLAIMS[script.stem], capsys.readouterr().out)
     if plt.get_fignums():
         assert f"images/{script.stem}.png" in (ROOT / "docs/examples.md").read_text("utf-8")
 
@@ -56,8 +62,7 @@ def test_docstring(name):
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    callables = {name for name, item in PUBLIC.items() if callable(item)}
-    assert set(re.findall(r"\.\. auto\w+:: svmcore\.(?:\w+\.)?(\w+)", reference)) >= callables
+    assert set(re.findall(r"\.\. auto\w+:: (\S+)", reference)) == set(PUBLIC)
 
 
 @pytest.mark.filterwarnings("ignore:.*prob[AB]_:FutureWarning")

@@ -305,9 +305,11 @@ def read_libsvm_model(
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
     >>> from svmcore import SVC, read_libsvm_model, write_libsvm_model
-    >>> write_libsvm_model(SVC(gamma=0.5).fit([[0.0], [1.0]], [3, 7]), "svc.model")
-    >>> model = read_libsvm_model("svc.model")
+    >>> with TemporaryDirectory() as folder:
+    ...     write_libsvm_model(SVC(gamma=0.5).fit([[0], [1]], [3, 7]), f"{folder}/svc.model")
+    ...     model = read_libsvm_model(f"{folder}/svc.model")
     >>> model, model.predict([[0.9]]).tolist()
     (SVC(gamma=0.5), [7])
     """

@@ -104,9 +104,12 @@ def write_libsvm_model(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
     >>> from svmcore import SVC, write_libsvm_model
-    >>> write_libsvm_model(SVC(kernel="linear").fit([[-1.0], [1.0]], [0, 1]), "svc.model")
-    >>> Path("svc.model").read_text().splitlines()[-3:]
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "svc.model")
+    ...     write_libsvm_model(SVC(kernel="linear").fit([[-1], [1]], [0, 1]), path)
+    ...     path.read_text().splitlines()[-3:]
     ['SV', '0.5 1:-1.0 ', '-0.5 1:1.0 ']
     """
     svm_type = next((name for name, cls in SVM_TYPES.items() if isinstance(model, cls)), None)
