@@ -1,4 +1,4 @@
-"""The engine against the machine's limits: the FMA peak, a second thread, and ten times the rows."""
+"""The engine against the machine's limits: the FMA peak, a second thread, ten times the rows."""
 
 import json
 import subprocess

@@ -96,7 +96,7 @@ def peer_models(name, params):
 
 
 def race(benchmark, ours, peers):
-    benchmark.pedantic(ours, rounds=5, warmup_rounds=1)
+    benchmark.pedantic(ours, rounds=int(min(2 + 0.5 / timeit.timeit(ours, number=1), 2000)))
     if benchmark.enabled:
         ratios = {peer: best_time(job) / benchmark.stats.stats.min for peer, job in peers.items()}
         benchmark.extra_info.update(ratios)

@@ -11,7 +11,7 @@ static const double FLOAT32_RANGE = 1e12;
 static const double LEAST_CACHED_CYCLES = 1.9;
 /* ... unless the columns are so short that those in use stay in the processor's caches. */
 enum { FAST_CACHE_ROWS = 4096 };
-/* Columns that cost as much as spreading wide sparse rows into a panel. */
+/* Columns that cost as much as spreading wide sparse rows into a panel, or as calling Python. */
 enum { COLUMNS_PER_SETUP = 256 };
 
 double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision)
@@ -25,7 +25,7 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
 
 int32_t svm_least_columns(const svm_points *points) 
 {
-    return svm_is_wide(points) ? COLUMNS_PER_SETUP : 0;
+    return svm_is_wide(points) || points->kind == SVM_FUNCTION ? COLUMNS_PER_SETUP : 0;
 }
 
 bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel, int32_t n_rows)

@@ -33,21 +33,29 @@ const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t co
     return s->point_index;
 }
 
+/* Book the time since `began` to the operator, and pass `done` on. */
+static bool timed(svm_solver *s, double began, bool done)
+{
+    s->seconds_in_apply += svm_seconds() - began;
+    return done;
+}
+
 /* Reduce K(variables, scratch columns). Only the active variables have a lasting pack. */
 static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
                   svm_precision precision, svm_reduction reduction)
 {
     if (n_columns == 0) return true;
+    double began = svm_seconds();
     s->entries += (int64_t)count * n_columns;
     s->cycles += (double)count * n_columns * entry_cycles(s, precision);
     if (!svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, s->columns, n_columns),
                        n_columns, precision, SVM_AS_COLUMNS))
         return false;
     if (variables == s->active.variables.items && s->active.packed)
-        return svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction);
+        return timed(s, began, svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction));
     svm_piece piece = {s->kernel, s->points, svm_points_of(s, variables, count), count,
                        &s->column_pack};
-    return svm_sweep_piece(s->run, &piece, &s->row_pack, &reduction);
+    return timed(s, began, svm_sweep_piece(s->run, &piece, &s->row_pack, &reduction));
 }
 
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns)
@@ -61,10 +69,11 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
 {
     double through_w = svm_linear_cycles(s->points, &s->kernel) * ((double)count + n_columns);
     if (through_w < (double)count * n_columns * entry_cycles(s, precision)) {
+        double began = svm_seconds();
         s->cycles += through_w;
         for (int32_t j = 0; j < n_columns; j++) s->columns[j] = s->problem.index[s->columns[j]];
-        return svm_add_linear(s->run, s->points, svm_points_of(s, variables, count), count,
-                              s->columns, s->weights, n_columns, out);
+        return timed(s, began, svm_add_linear(s->run, s->points, svm_points_of(s, variables, count), count,
+                              s->columns, s->weights, n_columns, out));
     }
     svm_product product = {{.n_outputs = 1, .values = s->weights}, out};
     return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
@@ -87,14 +96,12 @@ bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_
                   svm_precision precision)
 {
     if (count == 0 || n_columns == 0) return true;
-    double began = svm_seconds();
     const int32_t *rows = variables;
     int32_t n_rows = s->sum_of_pair ? list_pairs(s, &rows, count) : count;
     memset(s->sums, 0, n_rows * sizeof *s->sums);
     if (!add_product(s, rows, n_rows, n_columns, precision, s->sums)) return false;
     for (int32_t k = 0; k < count; k++)
         s->residual[variables[k]] -= s->sums[s->sum_of_pair ? s->sum_of_pair[svm_pair_of(s, variables[k])] : k];
-    s->seconds_in_apply += svm_seconds() - began;
     return true;
 }
 
@@ -131,8 +138,9 @@ static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t c
         for (int32_t j = 0; j < n; j++)
             s->working.columns[j] = svm_cache_find(&s->cache, positions[first + j]);
         s->cycles += SVM_CACHED_ENTRY_CYCLES * n * s->cache.n_rows;
-        if (!svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
-                           s->active.residual))
+        double began = svm_seconds();
+        if (!timed(s, began, svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
+                           s->active.residual)))
             return false;
     }
     return true;
@@ -141,11 +149,7 @@ static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t c
 bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count)
 {
     const svm_set *active = &s->active.variables;
-    double began = svm_seconds();
     for (int32_t j = 0; j < count; j++) s->columns[j] = active->items[positions[j]];
-    bool done = s->active.cached ? update_from_cache(s, positions, count)
-                                 : add_product(s, active->items, svm_count(active), count,
-                                               s->precision, s->active.residual);
-    s->seconds_in_apply += svm_seconds() - began;
-    return done;
+    if (s->active.cached) return update_from_cache(s, positions, count);
+    return add_product(s, active->items, svm_count(active), count, s->precision, s->active.residual);
 }

@@ -35,12 +35,12 @@ static void pick_columns(void *context, svm_job *job)
     }
 }
 
-/* Where each sweep must spread the rows anew, fetch the members' columns in one, before it is known
+/* Where each sweep has a high fixed cost, fetch the members' columns in one, before it is known
  * which of them move. */
 static bool fetch_members(svm_solver *s)
 {
     svm_working_set *working = &s->working;
-    if (!s->active.cached || !svm_is_wide(s->points)) return true;
+    if (!s->active.cached || svm_least_columns(s->points) == 0) return true;
     int32_t count = 0;
     for (int32_t m = 0; m < svm_count(&working->members); m++) {
         working->moved[count] = working->members.items[m];
