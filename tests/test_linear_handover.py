@@ -102,3 +102,9 @@ def test_a_feature_of_a_million_does_not_blur_the_model():
     # Beyond a scale of a hundred, that feature's weight has no penalty to speak of.
     expected = SVC(kernel="linear").fit(X * [1, 1, 100, 1], y).decision_function(X * [1, 1, 100, 1])
     assert_allclose(model.decision_function(X * [1, 1, 1e6, 1]), expected, atol=0.1)
+
+
+def test_folds_without_rows():
+    X = sparse.random(2, 100_000, density=1e-4, format="csr", random_state=0)
+    model = SVC(kernel="linear", probability=True, random_state=0).fit(X, [0, 1])
+    assert model.predict(X).tolist() == [0, 1]

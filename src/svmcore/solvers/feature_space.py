@@ -87,7 +87,7 @@ class FeatureSpace:
         movable = problems.low[own] < problems.high[own]
         at = own if movable.all() else own.start + np.flatnonzero(movable)
         split = int(np.count_nonzero(movable[: problems.split[k]]))
-        sums = tuple(problems.sums[k, : 1 + movable[problems.split[k] :].any()])
+        sums = tuple(problems.sums[k, np.array([split > 0, split < movable.sum()])])
         design = self.design.select(problems.index[at], len(sums), self.radius, split)
         target, low, high = problems.target[at], problems.low[at], problems.high[at]
         return at, LinearProblem(
@@ -99,12 +99,13 @@ class FeatureSpace:
     ) -> tuple[Start, Array]:
         """Solve the problems from β. Returns a start for SMO to certify, and the steps taken."""
         found, steps = np.zeros(len(beta)), np.zeros(len(problems), dtype=np.int64)
-        outputs, step = np.empty(len(beta)), batch_size(self.design, int(problems.sizes.max()))
-        for first in range(0, len(problems), step):
-            numbers = range(first, min(first + step, len(problems)))
+        outputs, step = np.zeros(len(beta)), batch_size(self.design, int(problems.sizes.max()))
+        movable = np.flatnonzero(problems.total(problems.high - problems.low))
+        for first in range(0, len(movable), step):
+            numbers = movable[first : first + step].tolist()
             places, batch = zip(*(self._state(problems, k) for k in numbers), strict=True)
             starts = [_resume(problem, beta[at]) for at, problem in zip(places, batch, strict=True)]
-            tol = float(problems.tol[first : first + step].min())
+            tol = float(problems.tol[numbers].min())
             solver = _solve_to_margin if problems.relative_tol else _solve_sparsely
             for k, at, solution in zip(
                 numbers, places, solver(batch, tol, starts, report), strict=True
