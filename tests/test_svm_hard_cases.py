@@ -1,6 +1,8 @@
 """Hostile data and parameters end promptly in a certified model, or in advice."""
 
+import math
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,7 +11,14 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.exceptions import ConvergenceWarning
-from svm_cases import assert_certified, assert_same_function, each_estimator, make_data, outputs
+from svm_cases import (
+    assert_certified,
+    assert_same_function,
+    dense,
+    each_estimator,
+    make_data,
+    outputs,
+)
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 
@@ -154,6 +163,20 @@ def test_linear_kernel_on_unscaled_data_reaches_the_least_hinge_loss():
     least = linprog(np.r_[np.zeros(4), np.ones(250)], constraints, -np.ones(250), bounds=bounds).fun
     model = SVC(kernel="linear").fit(X, y)
     assert certify(model, X, y).primal_objective == pytest.approx(least, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*could not be certified")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_weights_of_huge_features_are_summed_exactly(container):
+    X, y = make_data(SVC, 3000, 30, n_classes=2, noise=1.0)
+    X[:, 0] *= 1e6
+    model = SVC(kernel="linear").fit(container(X), y)
+    beta, column = dense(model.dual_coef_)[0], X[model.support_, 0]
+    exact = sum(Fraction(b) * Fraction(x) for b, x in zip(beta, column, strict=True))
+    # The vectors are centred, which shows the rounding error in the sum of the coefficients.
+    allowed = 1e-12 + abs(math.fsum(beta)) * 1e6
+    assert abs(dense(model.coef_)[0, 0] - float(exact)) <= allowed
+    assert certify(model, container(X), y).duality_gap < 1e-3 * len(y)
 
 
 def test_identical_rows_with_opposite_labels_cancel():

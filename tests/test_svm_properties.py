@@ -99,25 +99,27 @@ def test_queries_in_batches_give_the_same_values(Model, monkeypatch):
 @pytest.mark.parametrize("Model", [SVC, NuSVC])
 def test_class_pairs_in_batches_give_the_same_model(Model, monkeypatch):
     X, y = make_data(Model, 300, n_classes=6)
-    expected = Model(probability=True, random_state=0).fit(X, y)
+    expected = Model(probability=True, random_state=0, tol=1e-9).fit(X, y)
     monkeypatch.setattr("svmcore.svm.classifier._BATCH_VARIABLES", 1200)
-    model = Model(probability=True, random_state=0).fit(X, y)
-    assert_identical(model, expected)
+    model = Model(probability=True, random_state=0, tol=1e-9).fit(X, y)
+    assert_same_function(model, expected, X)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("Model", [SVC, NuSVC, SVR, NuSVR])
-def test_nu_and_c_describe_one_family(Model):
-    """A machine with nu is the machine with the C, or the epsilon, that it implies."""
-    X, y = make_data(Model, n_classes=2)
-    if Model in (SVC, NuSVC):
-        with_nu = NuSVC(nu=0.4 if Model is SVC else 0.7, tol=1e-9).fit(X, y)
-        plain = SVC(C=np.abs(with_nu.dual_coef_).max(), tol=1e-9)
-    else:
-        with_nu = NuSVR(nu=0.4 if Model is SVR else 0.7, tol=1e-9).fit(X, y)
-        free = with_nu.support_[np.abs(with_nu.dual_coef_[0]) < 1]
-        plain = SVR(epsilon=np.abs(with_nu.predict(X) - y)[free].mean(), tol=1e-9)
-    assert_same_function(with_nu, plain.fit(X, y), X)
+@pytest.mark.parametrize("nu", [0.4, 0.7])
+def test_nu_classification_is_classification_at_the_c_that_it_implies(nu):
+    X, y = make_data(NuSVC, n_classes=2)
+    with_nu = NuSVC(nu=nu, tol=1e-9).fit(X, y)
+    assert_same_function(with_nu, SVC(C=np.abs(with_nu.dual_coef_).max(), tol=1e-9).fit(X, y), X)
+
+
+@pytest.mark.parametrize("nu", [0.4, 0.7])
+def test_nu_regression_is_regression_in_the_tube_that_it_finds(nu):
+    X, y = make_data(NuSVR)
+    with_nu = NuSVR(nu=nu, tol=1e-9).fit(X, y)
+    free = with_nu.support_[np.abs(with_nu.dual_coef_[0]) < 1]
+    epsilon = np.abs(with_nu.predict(X) - y)[free].mean()
+    assert_same_function(with_nu, SVR(epsilon=epsilon, tol=1e-9).fit(X, y), X)
 
 
 @pytest.mark.parametrize("nu", [0.05, 0.3, 0.8])

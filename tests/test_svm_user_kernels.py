@@ -22,7 +22,7 @@ from svm_cases import (
 
 from svmcore import SVC, SVR
 
-LARGE = 1300  # More rows than a kernel function is given at once.
+LARGE = 2100  # More rows than a kernel function is given at once.
 
 
 class Recorder:
@@ -139,7 +139,7 @@ def test_function_on_sparse_rows(n_rows):
     assert_same_function(model, SVC(kernel="linear", tol=1e-8).fit(X, y), X)
 
 
-@pytest.mark.parametrize("fatal_call", [1, 13, 20])
+@pytest.mark.parametrize("fatal_call", [1, 18, 25])
 def test_error_in_the_function_reaches_the_caller_and_keeps_the_old_model(fatal_call):
     X, y = make_data(SVC, LARGE)
     model = SVC().fit(X[:100], y[:100])

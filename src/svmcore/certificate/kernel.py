@@ -57,13 +57,15 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, f
         shifted = not sparse.issparse(X) and (is_classifier(model) or is_regressor(model))
         origin = np.median(X[rows[:: len(parts)]].astype(np.float64), axis=0) if shifted else None
 
-        def block(at: Array) -> Any:
-            return X[at] - origin if shifted else X[at].astype(np.float64)
+        def block(at: Array, dtype: Any = np.float64) -> Any:
+            return X[at].astype(dtype) - origin if shifted else X[at].astype(dtype)
 
-        w = np.zeros(X.shape[1])
+        # A large feature's terms cancel to a small weight, so they are summed with more digits.
+        precise = np.zeros(X.shape[1], dtype=np.longdouble)
         for start in range(0, len(support), _BLOCK_ROWS):
             some = slice(start, start + _BLOCK_ROWS)
-            w += block(support[some]).T @ coefficients[some]
+            precise += block(support[some], np.longdouble).T @ coefficients[some]
+        w = precise.astype(np.float64)
         outputs = np.concatenate([block(part) @ w for part in parts])
         return outputs, 0.0 if origin is None else float(origin @ w), float(w @ w)
     sums = [np.zeros(len(part)) for part in parts]

@@ -25,7 +25,7 @@ from svmcore.solvers.smo import Settings
 from svmcore.svm.fitted import FittedSVM, is_array
 
 # Up to this many rows, one call of a kernel function for the whole matrix is the cheapest.
-_WHOLE_MATRIX_ROWS = 1024
+_WHOLE_MATRIX_ROWS = 2048
 # A hard margin is a bound this large, over K(x, x). Near it float64 can no longer resolve a margin.
 _HARD_MARGIN_BOUND = 1e11
 _SAMPLE_ROWS = 256  # Enough for a typical K(x, x), and for a first try at a hard margin.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import _num_samples
 
 from svmcore._typing import Array, Input, Matrix
@@ -14,6 +16,7 @@ from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense
 from svmcore.kernels.sources import call_kernel, densify_small, take_rows
+from svmcore.solvers.design import LARGEST_MAGNIFICATION, Design
 
 _BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _MEDIAN_ROWS = 31  # Enough to outvote outliers.
@@ -22,16 +25,32 @@ _FLOAT32_SHARE_OF_TOL = 0.05
 _LEAST_FLOAT32_VECTORS = 256  # With fewer, float32 saves nothing that a user would notice.
 
 
+def _compensated_weights(vectors: Matrix, coefficients: Matrix, origin: Array | float) -> Matrix:
+    design, by_output = Design(vectors), sparse.csr_array(coefficients).T.tocsr()
+    rows = []
+    for start, end in pairwise(by_output.indptr):
+        chosen, beta = by_output.indices[start:end], by_output.data[start:end]
+        sums = design.select(chosen, 1).weights_of(beta)  # The last one is Σβ.
+        row = sums[None, :-1] - sums[-1] * origin
+        rows.append(sparse.csr_array(row) if design.is_sparse else row)
+    return sparse.vstack(rows, format="csr") if design.is_sparse else np.vstack(rows)
+
+
 def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) -> Matrix:
     """Return Σ β·x for each column of coefficients; sparse if the vectors are many and sparse."""
-    vectors = densify_small(vectors)
-    if sparse.issparse(vectors):
-        return sparse.csr_array(coefficients).T.tocsr() @ vectors
-    if sums_to_zero and len(vectors):
+    centred = vectors = densify_small(vectors)
+    origin: Array | float = 0.0
+    if sums_to_zero and not sparse.issparse(vectors) and len(vectors):
         # Moving the origin then changes only the rounding, which is least amid the data.
         sample = np.sort(vectors[:: -(-len(vectors) // _MEDIAN_ROWS)], axis=0)
-        vectors = vectors - sample[len(sample) // 2]
-    return coefficients.T @ vectors
+        origin = sample[len(sample) // 2]
+        centred = vectors - origin
+    # The terms of a large feature cancel to a small weight, whose error that feature magnifies.
+    if (abs(coefficients).T @ row_norms(centred, squared=True)).max() > LARGEST_MAGNIFICATION:
+        return _compensated_weights(vectors, coefficients, origin)
+    if sparse.issparse(vectors):
+        return sparse.csr_array(coefficients).T.tocsr() @ vectors
+    return coefficients.T @ centred
 
 
 class Expansion:
