@@ -15,7 +15,7 @@ GRID = {"C": CS, "gamma": [0.01, 0.1, 1]}
 PIPELINE = make_pipeline(StandardScaler(), svmcore.SVC())
 CASES = {
     "SVC": (svmcore.SVC(), GRID, 4000, 20, 2),
-    "SVC, wide": (svmcore.SVC(), {"C": CS, "gamma": [1e-3, 3e-3]}, 2000, 800, 3),
+    "SVC, wide": (svmcore.SVC(), {"C": CS, "gamma": [1e-3, 3e-3]}, 2000, 800, 2.5),
     "SVC, pipeline": (PIPELINE, {f"svc__{k}": v for k, v in GRID.items()}, 2000, 20, 1.5),
     "SVR": (svmcore.SVR(), GRID, 2000, 8, 1.3),
     "LinearSVC": (svmcore.LinearSVC(), {"C": CS}, 20_000, 50, 1.1),

@@ -19,7 +19,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples
 
-from svmcore._base import atomic_fit, public
+from svmcore._base import Estimator, atomic_fit, public
 from svmcore._typing import Array, Input
 from svmcore.search import _sklearn
 from svmcore.search.evaluate import Cell, Task, evaluate, evaluate_one
@@ -69,7 +69,7 @@ def _with_bar(
 
 
 @public
-class PathSearchCV(GridSearchCV):
+class PathSearchCV(GridSearchCV, Estimator):
     """Grid search with cross-validation, which shares work between candidates and folds.
 
     It stands in for :class:`~sklearn.model_selection.GridSearchCV`, and has the same attributes
