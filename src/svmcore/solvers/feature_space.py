@@ -26,6 +26,9 @@ VIOLATION_SHARE = 0.3
 FAR_SHARE = 0.99
 #: A tolerance relative to the margin is met by solving again with the margin found, so many times.
 MARGIN_ROUNDS = 4
+#: Newton steps for each, beyond which it wanders among rounding errors; and the least aim, in
+#: roundoffs of an output, with which to look for a margin that has not shown itself.
+MARGIN_STEPS, LEAST_AIM = 400, 1000
 #: Ties are broken if they leave this share of the variables free, beyond those that must be.
 TIED_SHARE = 0.02
 #: Newton steps for that. The tied solution is as good, so it is worth no more.
@@ -174,12 +177,17 @@ def _solve_to_margin(
     left = list(range(len(problems)))
     for _ in range(MARGIN_ROUNDS):
         aim = float(aims[left].min())
-        goal, chosen = Goal(VIOLATION_SHARE * aim), [problems[k] for k in left]
+        goal, chosen = (
+            Goal(VIOLATION_SHARE * aim, max_steps=MARGIN_STEPS),
+            [problems[k] for k in left],
+        )
         found = solve_linear(chosen, goal, [points[k] for k in left], report)
         for k, solution in zip(left, found, strict=True):
             margin = problems[k].design.offset_scale * (solution.coef[-1] - solution.coef[-2]) / 2
             wanted = max(tol * margin, tol * aim, EPSILON * scales[k])
-            aims[k] = wanted / 2 if wanted < aim and solution.converged else math.inf
+            vanished = margin < aim and wanted < LEAST_AIM * EPSILON * scales[k]
+            again = wanted < aim and solution.converged and not vanished
+            aims[k] = wanted / 2 if again else math.inf
             points[k] = solution._replace(converged=False)
         if not (left := [k for k in left if aims[k] < math.inf]):
             break

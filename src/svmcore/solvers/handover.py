@@ -29,12 +29,12 @@ from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
 
 # SMO's steps for each variable: on an easy problem, on a hard one, and before it is given up.
-_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 250, 2000
+_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 70, 2000
 # However few the variables, SMO may take this many steps: some seconds.
 _LEAST_LIMIT = 20_000_000
 # After the linear solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
-# If a cheap factor does not help, SMO gets this many times its steps before the largest is tried.
+# If a cheap factor does not help, SMO gets this many times its steps before a larger is tried.
 _GROWTH = 4
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
 _USEFUL_ERROR = 1000
@@ -49,6 +49,7 @@ _MOST_MONOMIALS, _ROWS_PER_MONOMIAL = 1000, 200
 _NEWTON_CALLS, _NEWTON_ENTRY, _MULTIPLICATION = 25_000, 0.15, 0.025
 # An SMO step: its own loop, and its share of a round for each entry of a row and of all rows.
 _SMO_LOOP, _SMO_ROW_ENTRY, _SMO_ENTRY = 100, 2.5, 2e-4
+_SMO_KERNEL_VALUE = 0.12
 
 
 def _newton_time(sizes: Array, width: float, row_entries: float) -> Array:
@@ -181,12 +182,13 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
-    for last in (False, True):
+    for last in (False, False, True):
+        found = batch.solutions
         for k in batch.unfinished():
-            _try_factor(batch, int(k), math.inf if last else batch.solutions.steps[k])
+            worth = found.steps[k] + _SMO_KERNEL_VALUE * found.entries[k] / _SMO_LOOP
+            _try_factor(batch, int(k), math.inf if last else worth)
         if len(chosen := batch.unfinished()):
-            steps = batch.limit if last else (_GROWTH - 1) * batch.solutions.steps
-            batch.resume(chosen, steps[chosen])
+            batch.resume(chosen, (batch.limit if last else (_GROWTH - 1) * found.steps)[chosen])
 
 
 def solve(
