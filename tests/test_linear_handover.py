@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import polynomial_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from svmcore.kernels import Kernel
+from svmcore.solvers import feature_space
 from svmcore.solvers.feature_space import monomial_count, monomials
 
 MODELS = [SVC(), NuSVC(nu=0.7), SVR(), NuSVR(), OneClassSVM()]
@@ -108,3 +109,20 @@ def test_folds_without_rows():
     X = sparse.random(2, 100_000, density=1e-4, format="csr", random_state=0)
     model = SVC(kernel="linear", probability=True, random_state=0).fit(X, [0, 1])
     assert model.predict(X).tolist() == [0, 1]
+
+
+def test_a_vanished_margin_is_not_sought_among_rounding_errors(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = X[:, 0] + rng.normal(size=len(X)) > 0
+    steps, solve_linear = [], feature_space.solve_linear
+
+    def counting(*arguments):
+        solutions = solve_linear(*arguments)
+        steps.append(solutions[0].steps)
+        return solutions
+
+    monkeypatch.setattr(feature_space, "solve_linear", counting)
+    with pytest.warns(ConvergenceWarning, match=r"\bnu\b"):
+        NuSVC(nu=0.1).fit(X, y)
+    assert 0 < sum(steps) < 1000
