@@ -53,7 +53,8 @@ void svm_cache_keep(svm_cache *cache, const int32_t *positions, int32_t count)
     size_t old_stride = cache->stride;
     for (int32_t slot = 0; slot < n_used; slot++) cache->key_of[slot] = -1;
     for (int32_t key = 0; key < count; key++)
-        if (cache->slot_of[positions[key]] >= 0) cache->key_of[cache->slot_of[positions[key]]] = key;
+        if (cache->slot_of[positions[key]] >= 0)
+            cache->key_of[cache->slot_of[positions[key]]] = key;
     set_rows(cache, count);
     /* Every entry moves to a lower address, so going upwards overwrites nothing unread. */
     for (int32_t slot = 0; slot < n_used; slot++) {

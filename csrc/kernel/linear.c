@@ -63,8 +63,8 @@ bool svm_add_linear(svm_run *run, const svm_points *points, const int32_t *rows,
             task.total_weight += weight;
             task.weighted_terms += weight * points->term[columns[j]];
         }
-        done = svm_parallel(run, svm_chunks(n_rows, ROWS_PER_CHUNK), n_rows * cycles_per_row(points),
-                            add_rows, &task);
+        done = svm_parallel(run, svm_chunks(n_rows, ROWS_PER_CHUNK),
+                            n_rows * cycles_per_row(points), add_rows, &task);
     }
     free(w);
     free(scratch);

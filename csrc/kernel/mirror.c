@@ -25,7 +25,8 @@ static void mirror_tile(const void *context, const svm_tile *tile)
     for (int64_t k = 0; k < task->n_outputs; k++)
         SVM_PICK(svm_mirror, tile->precision)
             ->column_sums(tile->values, tile->count, tile->lanes,
-                          task->U + k * task->n_rows + tile->first_row, share + k * tile->n_columns);
+                          task->U + k * task->n_rows + tile->first_row,
+                          share + k * tile->n_columns);
 }
 
 static void add_shares(double *restrict total, const double *restrict others, int64_t n_others,

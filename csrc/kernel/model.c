@@ -18,7 +18,9 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
 {
     if (points->kind == SVM_TABLE) return 2;
     if (points->kind == SVM_FUNCTION) return 50;
-    double per_feature = points->kind == SVM_DENSE ? 1 / 32.0 : svm_is_wide(points) ? 1 / 14.0 : 1 / 20.0;
+    double per_feature = points->kind == SVM_DENSE ? 1 / 32.0
+                         : svm_is_wide(points)     ? 1 / 14.0
+                                                   : 1 / 20.0;
     double cycles = points->depth * per_feature + (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
     return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
 }
@@ -30,7 +32,8 @@ int32_t svm_least_columns(const svm_points *points)
 
 bool svm_worth_caching(const svm_points *points, const svm_kernel *kernel, int32_t n_rows)
 {
-    return n_rows <= FAST_CACHE_ROWS || svm_entry_cycles(points, kernel, SVM_FLOAT32) >= LEAST_CACHED_CYCLES;
+    return n_rows <= FAST_CACHE_ROWS ||
+           svm_entry_cycles(points, kernel, SVM_FLOAT32) >= LEAST_CACHED_CYCLES;
 }
 
 double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t row)
@@ -57,7 +60,8 @@ double svm_noise(const svm_points *points, const svm_kernel *kernel, int32_t col
 
 double svm_far_term(const svm_kernel *kernel)
 {
-    return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -FAR / (2 * kernel->gamma) : -INFINITY;
+    return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -FAR / (2 * kernel->gamma)
+                                                             : -INFINITY;
 }
 
 static bool in_range(double x) { return x < FLOAT32_RANGE && x > 1 / FLOAT32_RANGE; }
@@ -65,7 +69,8 @@ static bool in_range(double x) { return x < FLOAT32_RANGE && x > 1 / FLOAT32_RAN
 bool svm_fits_float32(const svm_points *points, const svm_kernel *kernel, double magnitude)
 {
     /* A function's values cost too much to ask for again in the certificate. */
-    if (!svm_has_features(points)) return points->kind == SVM_TABLE && in_range(magnitude * magnitude);
+    if (!svm_has_features(points))
+        return points->kind == SVM_TABLE && in_range(magnitude * magnitude);
     return in_range(magnitude * magnitude) &&
            in_range(sqrt(points->largest_norm) + points->centre_length) &&
            (kernel->transform == SVM_LINEAR || in_range(sqrt(kernel->gamma)));

@@ -6,7 +6,8 @@
 
 /* Cycles for one kernel value, as measured with AVX-512. Decisions use the ratios of such costs,
  * and are the same on every CPU. */
-double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision);
+double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel,
+                        svm_precision precision);
 
 /* The fewest columns that repay the cost of setting up the rows for them. */
 int32_t svm_least_columns(const svm_points *points);

@@ -9,7 +9,8 @@
 static const double FEATURE_CYCLES = 2, POINT_CYCLES = 30;
 enum { FEATURES_PER_CHUNK = 1 << 12 };
 
-/* Lines of a panel that fit in the L1 cache beside a tile; entries that make a part worth having. */
+/* Lines of a panel that fit in the L1 cache beside a tile; entries that make a part worth having.
+ */
 enum { FEATURES_PER_PART = 112, ENTRIES_PER_PART = 12 };
 
 typedef struct {
@@ -85,7 +86,8 @@ static void pack_panel(const packing *task, int32_t first, int32_t lanes)
     const svm_tile_kernels *kernels = SVM_PICK(svm_tile, pack->precision);
     char *to = pack->values + svm_size_of(pack->precision) * first * points->matrix.n_features;
     if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
-    else if (task->role == SVM_AS_ROWS) kernels->pack_panel(&points->matrix, points->centre, index, lanes, to);
+    else if (task->role == SVM_AS_ROWS)
+        kernels->pack_panel(&points->matrix, points->centre, index, lanes, to);
     else kernels->pack_rows(&points->matrix, points->centre, index, lanes, to);
 }
 
@@ -124,9 +126,11 @@ bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const
         pack->start[i * (n_parts + 1)] = at;
         at += csr_room(points, index[i], n_parts);
     }
-    packing task = {pack, role, as_csr, (int32_t)svm_padded(1 + FEATURES_PER_CHUNK / (points->depth + 8))};
+    packing task = {pack, role, as_csr,
+                    (int32_t)svm_padded(1 + FEATURES_PER_CHUNK / (points->depth + 8))};
     return svm_parallel(run, svm_chunks(count, task.points_per_chunk),
-                        count * (FEATURE_CYCLES * points->depth + POINT_CYCLES), pack_chunks, &task);
+                        count * (FEATURE_CYCLES * points->depth + POINT_CYCLES), pack_chunks,
+                        &task);
 }
 
 svm_status svm_pack_columns(const svm_points *points, const int32_t *index, int32_t count,

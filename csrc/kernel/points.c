@@ -25,7 +25,8 @@ svm_vector svm_point(const svm_points *points, int32_t row, double *scratch)
 
 double *svm_point_scratch(svm_run *run, const svm_points *points)
 {
-    return svm_allocate(run, points->kind == SVM_DENSE ? points->matrix.n_features : 0, sizeof(double));
+    return svm_allocate(run, points->kind == SVM_DENSE ? points->matrix.n_features : 0,
+                        sizeof(double));
 }
 
 double svm_dot(svm_vector x, const double *w)
@@ -157,7 +158,8 @@ static void describe_point(svm_points *points, int32_t row, svm_vector x)
 {
     double norm = svm_dot((svm_vector){x.values, NULL, x.count}, x.values), along_centre = 0;
     if (points->centre_length > 0) /* c.(x - c) + c.c / 2 */
-        along_centre = svm_dot(x, points->centre) + points->centre_length * points->centre_length / 2;
+        along_centre =
+            svm_dot(x, points->centre) + points->centre_length * points->centre_length / 2;
     uint64_t hash = 0;
     for (int64_t k = 0; k < x.count; k++) {
         uint64_t bits, feature = x.features ? x.features[k] : k;

@@ -7,7 +7,8 @@
 
 #include "runtime/pool.h"
 
-bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack *rows, int32_t first)
+bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack *rows,
+                           int32_t first)
 {
     int32_t n_features = rows->points->matrix.n_features, width = svm_panel_lanes(rows->precision);
     if (!panel->line_of) {

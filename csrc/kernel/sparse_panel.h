@@ -17,7 +17,8 @@ typedef struct {
 } svm_sparse_panel;
 
 /* Replace the contents of a zeroed or used panel by the rows from `first` on. */
-bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack *rows, int32_t first);
+bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack *rows,
+                           int32_t first);
 void svm_sparse_panel_free(svm_sparse_panel *panel);
 
 /* `line` holds -|x - z|^2 / 2 from the expanded form. Recompute from differences the entries whose

@@ -32,7 +32,8 @@ typedef struct {
 static void gather_line(const svm_table table, int64_t column, const int32_t *rows, int32_t lanes,
                         svm_precision precision, void *restrict line)
 {
-    const char *from = (const char *)table.values + column * table.column_stride * (int64_t)svm_size_of(table.precision);
+    const char *from = (const char *)table.values +
+                       column * table.column_stride * (int64_t)svm_size_of(table.precision);
     for (int32_t i = 0; i < lanes; i++)
         svm_write(line, precision, i, svm_read(from, table.precision, rows[i] * table.row_stride));
 }
@@ -44,7 +45,8 @@ static void gather_tile(const sweep *task, int32_t first, const svm_tile *tile, 
         int64_t column = tile->first_column + c;
         if (tile->lanes < svm_panel_lanes(tile->precision)) memset(line, 0, SVM_PANEL_BYTES);
         if (task->evaluated) {
-            const double *from = task->evaluated + (column - task->begin) * task->rows->count + first;
+            const double *from =
+                task->evaluated + (column - task->begin) * task->rows->count + first;
             for (int32_t i = 0; i < tile->lanes; i++) svm_write(line, tile->precision, i, from[i]);
         } else {
             gather_line(task->rows->points->table, task->columns->index[column],
@@ -60,8 +62,11 @@ static void measure_far_column(const svm_pack *columns, int32_t column, const sv
     double values[SVM_NARROW_FEATURES];
     svm_vector z = svm_point(columns->points, columns->index[column], NULL);
     memset(values, 0, panel->depth * sizeof *values);
-    for (int64_t e = 0; e < z.count; e++) svm_write(values, tile->precision, z.features[e], z.values[e]);
-    svm_columns dense = {.values = values, .terms = columns->terms + svm_size_of(tile->precision) * column, .count = 1};
+    for (int64_t e = 0; e < z.count; e++)
+        svm_write(values, tile->precision, z.features[e], z.values[e]);
+    svm_columns dense = {.values = values,
+                         .terms = columns->terms + svm_size_of(tile->precision) * column,
+                         .count = 1};
     tile->kernels->dense_metric(panel, &dense, INFINITY, line);
 }
 
@@ -89,7 +94,9 @@ static void measure_tile(const sweep *task, int32_t first, const svm_sparse_pane
     for (int32_t c = 0; c < tile->count; c++) {
         char *line = values + c * SVM_PANEL_BYTES;
         if (svm_read(these.terms, tile->precision, c) >= task->far) continue;
-        if (wide) svm_sparse_distances(rows, first, tile->lanes, columns, column + c, task->kernel->gamma, line);
+        if (wide)
+            svm_sparse_distances(rows, first, tile->lanes, columns, column + c, task->kernel->gamma,
+                                 line);
         else measure_far_column(columns, column + c, &panel, tile, line);
     }
 }
@@ -102,7 +109,8 @@ static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *spar
                      .precision = rows->precision,
                      .values = values,
                      .first_row = task->first_row + first,
-                     .lanes = (int32_t)svm_min(svm_panel_lanes(rows->precision), rows->count - first),
+                     .lanes =
+                         (int32_t)svm_min(svm_panel_lanes(rows->precision), rows->count - first),
                      .n_columns = task->columns->count,
                      .scratch = scratch};
     if (svm_is_wide(rows->points) && !svm_sparse_panel_load(task->run, sparse, rows, first))

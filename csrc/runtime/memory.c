@@ -26,7 +26,10 @@ void *svm_allocate(svm_run *run, size_t count, size_t size)
     return memory;
 }
 
-static size_t whole_lines(size_t bytes) { return (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE; }
+static size_t whole_lines(size_t bytes)
+{
+    return (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
 
 bool svm_arena_carve(svm_run *run, svm_arena *arena, const svm_share *shares, size_t count)
 {

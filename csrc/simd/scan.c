@@ -17,7 +17,8 @@ void SVM_NAME(svm_scan)(const void *residuals, const void *ups, const void *down
         vec most = splat(-INFINITY), least = splat(INFINITY);
         vec_whole at = (vec_whole){0} + (whole)k, most_at = at, least_at = at;
         for (int64_t stop = k + run; k < stop && k + LANES <= end; k += LANES, at += LANES) {
-            vec rise = load(residual + k) + load(up + k), fall = load(residual + k) + load(down + k);
+            vec rise = load(residual + k) + load(up + k),
+                fall = load(residual + k) + load(down + k);
             most_at = (vec_whole)choose(rise > most, (vec)at, (vec)most_at);
             least_at = (vec_whole)choose(fall < least, (vec)at, (vec)least_at);
             most = larger(rise, most);

@@ -83,7 +83,8 @@ INLINE int32_t update(state *s, const real *row_i, const real *row_j, real step,
     vec best = splat(-REAL_MAX);
     vec_whole index = indices_from(begin);
     for (int32_t k = begin; k < end; k += LANES, index += LANES) {
-        vec residual = multiply_add(load(row_j + k) - load(row_i + k), splat(step), load(s->residual + k));
+        vec residual =
+            multiply_add(load(row_j + k) - load(row_i + k), splat(step), load(s->residual + k));
         store(s->residual + k, residual);
         best = larger(best, tagged(residual + load(s->up + k), index));
     }
@@ -101,7 +102,8 @@ INLINE int32_t choose_partner(const state *s, int32_t i, const real *row_i, real
         vec slope = larger(splat(0), rise - (load(s->residual + k) + load(s->down + k)));
         vec curvature = multiply_add(load(row_i + k), splat(-2), diagonal + load(s->diagonal + k));
         widest = larger(widest, slope);
-        best = larger(best, tagged(slope * slope / larger(curvature, splat(least_curvature)), index));
+        best =
+            larger(best, tagged(slope * slope / larger(curvature, splat(least_curvature)), index));
     }
     *gap = largest_lane(widest);
     return tag_of_largest(best);
@@ -158,7 +160,8 @@ int64_t SVM_NAME(svm_solve_subproblem)(svm_subproblem *p)
 
         row_j = block + (int64_t)j * p->stride;
         real curvature = s.diagonal[i] + s.diagonal[j] - 2 * row_i[j];
-        real newton = (rise - (s.residual[j] + s.down[j])) / (curvature > least ? curvature : least);
+        real newton =
+            (rise - (s.residual[j] + s.down[j])) / (curvature > least ? curvature : least);
         double step = take_step(&s, i, j, newton * p->gap);
         if (step == 0) continue;
         scaled_step = (real)(step * s.per_gap);

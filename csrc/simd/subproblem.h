@@ -1,4 +1,4 @@
-/* SMO on a working set whose block of K is in memory: the dual problem, with all else held fixed. */
+/* SMO on a working set whose block of K is in memory, with all other variables held fixed. */
 #ifndef SVM_SUBPROBLEM_H
 #define SVM_SUBPROBLEM_H
 

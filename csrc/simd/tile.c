@@ -52,7 +52,8 @@ INLINE void pack_panel_from(const svm_matrix *matrix, bool single, const double 
                 quad x[4];
                 UNROLL for (int r = 0; r < 4; r++) centre_quad(row[r], single, centre, k, &x[r]);
                 UNROLL for (int f = 0; f < 4; f++)
-                    *(quad *)(lines + (k + f) * PANEL + lane) = (quad){x[0][f], x[1][f], x[2][f], x[3][f]};
+                    *(quad *)(lines + (k + f) * PANEL + lane) =
+                        (quad){x[0][f], x[1][f], x[2][f], x[3][f]};
             }
             for (; k < end; k++)
                 UNROLL for (int r = 0; r < 4; r++)
@@ -112,7 +113,8 @@ INLINE void metric_strip(bool differences, int group, int strip, const svm_panel
         UNROLL for (int v = 0; v < strip; v++)
             sums[c][v] = differences ? splat(0) : load(row_terms + v * LANES) + column_terms[c];
     register_tile(differences, group, strip, (const real *)panel->lines + lane,
-                  (const real *)columns->values + (int64_t)first * panel->depth, panel->depth, sums);
+                  (const real *)columns->values + (int64_t)first * panel->depth, panel->depth,
+                  sums);
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
             store(tile + (first + c) * PANEL + lane + v * LANES,
@@ -133,7 +135,8 @@ INLINE void metric_group(int group, const svm_panel *panel, const svm_columns *c
                          int32_t first, real far, real *tile)
 {
     bool any_far = false;
-    UNROLL for (int c = 0; c < group; c++) any_far |= ((const real *)columns->terms)[first + c] < far;
+    UNROLL for (int c = 0; c < group; c++)
+        any_far |= ((const real *)columns->terms)[first + c] < far;
     if (any_far) metric_lanes(true, group, panel, columns, first, tile);
     else metric_lanes(false, group, panel, columns, first, tile);
 }
@@ -145,7 +148,8 @@ static void dense_metric(const svm_panel *panel, const svm_columns *columns, dou
     int32_t first = 0;
     for (; first + GROUP <= these.count; first += GROUP)
         metric_group(GROUP, &rows, &these, first, (real)far, tile);
-    for (; first + 2 <= these.count; first += 2) metric_group(2, &rows, &these, first, (real)far, tile);
+    for (; first + 2 <= these.count; first += 2)
+        metric_group(2, &rows, &these, first, (real)far, tile);
     if (first < these.count) metric_group(1, &rows, &these, first, (real)far, tile);
 }
 
@@ -162,12 +166,15 @@ INLINE void sparse_strip(int strip, const svm_panel *panel, const int32_t *line_
             real *sums = tile + c * PANEL + lane;
             vec even[4], odd[4];
             UNROLL for (int v = 0; v < strip; v++) {
-                even[v] = part ? load(sums + v * LANES) : load(row_terms + v * LANES) + column_terms[c];
+                even[v] =
+                    part ? load(sums + v * LANES) : load(row_terms + v * LANES) + column_terms[c];
                 odd[v] = splat(0);
             }
             for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
-                const real *first = lines + (int64_t)(line_of ? line_of[features[e]] : features[e]) * PANEL;
-                const real *second = lines + (int64_t)(line_of ? line_of[features[e + 1]] : features[e + 1]) * PANEL;
+                const real *first =
+                    lines + (int64_t)(line_of ? line_of[features[e]] : features[e]) * PANEL;
+                const real *second =
+                    lines + (int64_t)(line_of ? line_of[features[e + 1]] : features[e + 1]) * PANEL;
                 UNROLL for (int v = 0; v < strip; v++) {
                     even[v] = multiply_add(load(first + v * LANES), splat(values[e]), even[v]);
                     odd[v] = multiply_add(load(second + v * LANES), splat(values[e + 1]), odd[v]);
@@ -225,7 +232,8 @@ static void transform(const svm_kernel *kernel, int32_t count, int32_t lanes, vo
 {
     if (kernel->transform == SVM_LINEAR) return;
     if (kernel->transform == SVM_RBF) transform_as(SVM_RBF, 0, kernel, count, lanes, tile);
-    else if (kernel->transform == SVM_SIGMOID) transform_as(SVM_SIGMOID, 0, kernel, count, lanes, tile);
+    else if (kernel->transform == SVM_SIGMOID)
+        transform_as(SVM_SIGMOID, 0, kernel, count, lanes, tile);
     else if (kernel->degree == 2) transform_as(SVM_POLYNOMIAL, 2, kernel, count, lanes, tile);
     else if (kernel->degree == 3) transform_as(SVM_POLYNOMIAL, 3, kernel, count, lanes, tile);
     else transform_as(SVM_POLYNOMIAL, kernel->degree, kernel, count, lanes, tile);
@@ -264,7 +272,8 @@ static void reduce_sparse(const real *tile, int32_t count, int32_t lanes,
                           const svm_weights *weights, int64_t first, double *sums)
 {
     for (int32_t j = 0; j < count; j++) {
-        for (int64_t e = weights->row_start[first + j]; e < weights->row_start[first + j + 1]; e++) {
+        for (int64_t e = weights->row_start[first + j]; e < weights->row_start[first + j + 1];
+             e++) {
             double *line = sums + (int64_t)weights->outputs[e] * PANEL, weight = weights->values[e];
             for (int32_t lane = 0; lane < lanes; lane += LANES)
                 add_widened(line + lane, load(tile + j * PANEL + lane), weight);
@@ -282,7 +291,8 @@ static void reduce(const void *tile, int32_t count, int32_t lanes, const svm_wei
     const double *values = weights->values + first;
     int64_t k = 0, n_outputs = weights->n_outputs;
     for (; k + GROUP <= n_outputs; k += GROUP)
-        reduce_group(GROUP, tile, count, lanes, values + k * n_columns, n_columns, sums + k * PANEL);
+        reduce_group(GROUP, tile, count, lanes, values + k * n_columns, n_columns,
+                     sums + k * PANEL);
     for (; k + 2 <= n_outputs; k += 2)
         reduce_group(2, tile, count, lanes, values + k * n_columns, n_columns, sums + k * PANEL);
     if (k < n_outputs)
@@ -294,10 +304,12 @@ INLINE void combine_group(int group, void *const *columns, const double *weights
 {
     const real *from[8];
     vec weight[8];
-    UNROLL for (int c = 0; c < group; c++) from[c] = columns[c], weight[c] = splat((real)weights[c]);
+    UNROLL for (int c = 0; c < group; c++)
+        from[c] = columns[c], weight[c] = splat((real)weights[c]);
     for (int32_t i = begin; i < end; i += LANES) {
         vec sum = splat(0);
-        UNROLL for (int c = 0; c < group; c++) sum = multiply_add(load(from[c] + i), weight[c], sum);
+        UNROLL for (int c = 0; c < group; c++)
+            sum = multiply_add(load(from[c] + i), weight[c], sum);
         add_widened(sums + i, sum, 1);
     }
 }

@@ -37,7 +37,8 @@ typedef struct {
 
     /* tile = x.z + term(x) + term(z). A column whose term is below `far` would lose digits to
      * cancellation, so it gets -|x - z|^2 / 2 from differences. */
-    void (*dense_metric)(const svm_panel *panel, const svm_columns *columns, double far, void *tile);
+    void (*dense_metric)(const svm_panel *panel, const svm_columns *columns, double far,
+                         void *tile);
     /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     void (*sparse_metric)(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, void *tile);

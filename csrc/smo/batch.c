@@ -55,7 +55,8 @@ static int32_t largest_cached(const svm_points *points, const svm_kernel *kernel
                               const svm_ranked *by_size, int32_t n_problems)
 {
     for (int32_t k = 0; k < n_problems; k++)
-        if (svm_worth_caching(points, kernel, (int32_t)by_size[k].key)) return (int32_t)by_size[k].key;
+        if (svm_worth_caching(points, kernel, (int32_t)by_size[k].key))
+            return (int32_t)by_size[k].key;
     return 0;
 }
 
@@ -75,7 +76,8 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
         double entries = matrix_entries(largest_cached(points, kernel, by_size, n_problems));
         double bytes = (double)settings->cache_bytes;
         /* A lane should be able to cache its problem's whole matrix. */
-        double n_lanes = run.serial ? 1 : fmax(1, fmin(n_problems, floor(bytes / (entries * sizeof(float)))));
+        double n_lanes =
+            run.serial ? 1 : fmax(1, fmin(n_problems, floor(bytes / (entries * sizeof(float)))));
         batch task = {
             .prototype = {.run = &run,
                           .points = points,

@@ -67,7 +67,8 @@ static bool weighing_pays(const svm_solver *s, double error)
 {
     return s->kernel.transform == SVM_RBF && s->precision == SVM_FLOAT32 && s->active.cached &&
            s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
-           svm_count(&s->active.variables) == s->problem.size && error > NOTABLE_ERROR * s->problem.tol &&
+           svm_count(&s->active.variables) == s->problem.size &&
+           error > NOTABLE_ERROR * s->problem.tol &&
            svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > DEAR_CYCLES;
 }
 
@@ -86,8 +87,10 @@ static bool add_search_errors(svm_solver *s)
         double own = error;
         if (weigh) {
             double noise = svm_noise(s->points, &s->kernel, s->problem.index[i]);
-            double variance = (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];
-            own = svm_smaller(error_of(s, weighed[i], variance + SUMMING_VARIANCE * s->squared_travel), error);
+            double variance =
+                (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];
+            own = svm_smaller(
+                error_of(s, weighed[i], variance + SUMMING_VARIANCE * s->squared_travel), error);
         }
         s->error[i] += own * s->magnitude[i];
     }
@@ -106,9 +109,11 @@ bool svm_float32_is_lost(svm_solver *s)
         most = svm_larger(s->problem.target[i], most);
         magnitude += s->magnitude[i];
     }
-    double scale = s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
+    double scale =
+        s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
     int32_t n_changed;
-    return search_error(s, sum_terms(s, &n_changed)) * magnitude / svm_count(&s->admitted) > LOST * fabs(scale);
+    return search_error(s, sum_terms(s, &n_changed)) * magnitude / svm_count(&s->admitted) >
+           LOST * fabs(scale);
 }
 
 bool svm_switch_to_float64(svm_solver *s)
@@ -134,7 +139,8 @@ double svm_resolution(const svm_solver *s)
     return 2 * DBL_EPSILON * (magnitude * sqrt(variance) + target + level);
 }
 
-/* The extremes of group g, if each residual is off by this share of its error towards a wider gap. */
+/* The extremes of group g, if each residual is off by this share of its error towards a wider gap.
+ */
 static void extremes(const svm_solver *s, int g, double share, double *max_rise, double *min_fall)
 {
     double most = -INFINITY, least = INFINITY;
@@ -153,7 +159,8 @@ static int32_t list_doubtful(svm_solver *s, double tol)
         double max_rise, min_fall;
         extremes(s, g, 0, &max_rise, &min_fall);
         /* Each end may take a little under half of what is left below tol. */
-        double spare = isfinite(max_rise - min_fall) ? 0.45 * svm_larger(tol - (max_rise - min_fall), 0) : 0;
+        double spare =
+            isfinite(max_rise - min_fall) ? 0.45 * svm_larger(tol - (max_rise - min_fall), 0) : 0;
         for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
             double reach = svm_larger(s->error[i] - spare, LIKELY_SHARE * s->error[i]);
             s->rows[count] = i;

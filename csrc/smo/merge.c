@@ -18,9 +18,10 @@ bool svm_merge(svm_run *run, const svm_points *points, const svm_problem *proble
     double *target, *low, *high, *beta, *outputs;
     uint64_t n_buckets = 16;
     while (n_buckets < 3 * (uint64_t)size) n_buckets *= 2;
-    if (!SVM_CARVE(run, &merged->arena, SVM_ARRAY(merged->merged_into, size), SVM_ARRAY(index, size),
-                   SVM_ARRAY(target, size), SVM_ARRAY(low, size), SVM_ARRAY(high, size),
-                   SVM_ARRAY(beta, size), SVM_ARRAY(outputs, size), SVM_ARRAY(table, n_buckets)))
+    if (!SVM_CARVE(run, &merged->arena, SVM_ARRAY(merged->merged_into, size),
+                   SVM_ARRAY(index, size), SVM_ARRAY(target, size), SVM_ARRAY(low, size),
+                   SVM_ARRAY(high, size), SVM_ARRAY(beta, size), SVM_ARRAY(outputs, size),
+                   SVM_ARRAY(table, n_buckets)))
         return false;
     memset(table, -1, n_buckets * sizeof *table);
     for (int32_t i = 0, group_begin = 0; i < size; i++) {
@@ -45,7 +46,8 @@ bool svm_merge(svm_run *run, const svm_points *points, const svm_problem *proble
     merged->problem = *problem;
     merged->problem.size = count, merged->problem.split = split, merged->problem.index = index;
     merged->problem.target = target, merged->problem.low = low, merged->problem.high = high;
-    merged->solution = (svm_solution){.beta = beta, .outputs = outputs, .rounding = start->rounding};
+    merged->solution =
+        (svm_solution){.beta = beta, .outputs = outputs, .rounding = start->rounding};
     return true;
 }
 

@@ -24,7 +24,8 @@ bool svm_cache_pays(const svm_solver *s, int32_t count)
 
 bool svm_cache_suffices(const svm_solver *s, int32_t count)
 {
-    return svm_cache_pays(s, count) && svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
+    return svm_cache_pays(s, count) &&
+           svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
 }
 
 const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count)
@@ -52,7 +53,9 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
                        n_columns, precision, SVM_AS_COLUMNS))
         return false;
     if (variables == s->active.variables.items && s->active.packed)
-        return timed(s, began, svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction));
+        return timed(
+            s, began,
+            svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction));
     svm_piece piece = {s->kernel, s->points, svm_points_of(s, variables, count), count,
                        &s->column_pack};
     return timed(s, began, svm_sweep_piece(s->run, &piece, &s->row_pack, &reduction));
@@ -72,14 +75,16 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
         double began = svm_seconds();
         s->cycles += through_w;
         for (int32_t j = 0; j < n_columns; j++) s->columns[j] = s->problem.index[s->columns[j]];
-        return timed(s, began, svm_add_linear(s->run, s->points, svm_points_of(s, variables, count), count,
-                              s->columns, s->weights, n_columns, out));
+        return timed(s, began,
+                     svm_add_linear(s->run, s->points, svm_points_of(s, variables, count), count,
+                                    s->columns, s->weights, n_columns, out));
     }
     svm_product product = {{.n_outputs = 1, .values = s->weights}, out};
     return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
 }
 
-/* Replace a list of variables by one with a single variable for each pair, and return its length. */
+/* Replace a list of variables by one with a single variable for each pair, and return its length.
+ */
 static int32_t list_pairs(svm_solver *s, const int32_t **variables, int32_t count)
 {
     int32_t n_pairs = 0;
@@ -101,7 +106,8 @@ bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_
     memset(s->sums, 0, n_rows * sizeof *s->sums);
     if (!add_product(s, rows, n_rows, n_columns, precision, s->sums)) return false;
     for (int32_t k = 0; k < count; k++)
-        s->residual[variables[k]] -= s->sums[s->sum_of_pair ? s->sum_of_pair[svm_pair_of(s, variables[k])] : k];
+        s->residual[variables[k]] -=
+            s->sums[s->sum_of_pair ? s->sum_of_pair[svm_pair_of(s, variables[k])] : k];
     return true;
 }
 
@@ -139,8 +145,9 @@ static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t c
             s->working.columns[j] = svm_cache_find(&s->cache, positions[first + j]);
         s->cycles += SVM_CACHED_ENTRY_CYCLES * n * s->cache.n_rows;
         double began = svm_seconds();
-        if (!timed(s, began, svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
-                           s->active.residual)))
+        if (!timed(s, began,
+                   svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
+                                 s->active.residual)))
             return false;
     }
     return true;
@@ -151,5 +158,6 @@ bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count)
     const svm_set *active = &s->active.variables;
     for (int32_t j = 0; j < count; j++) s->columns[j] = active->items[positions[j]];
     if (s->active.cached) return update_from_cache(s, positions, count);
-    return add_product(s, active->items, svm_count(active), count, s->precision, s->active.residual);
+    return add_product(s, active->items, svm_count(active), count, s->precision,
+                       s->active.residual);
 }

@@ -2,8 +2,9 @@
  * active residuals. */
 #include "smo/solver.h"
 
-/* A round stops at a share of the gap, or after some steps: solving a part of the problem far beyond
- * the rest is wasted, as the next round undoes it. Near the end it goes a little past the goal. */
+/* A round stops at a share of the gap, or after some steps: solving a part of the problem far
+ * beyond the rest is wasted, as the next round undoes it. Near the end it goes a little past the
+ * goal. */
 static const double DEPTH = 0.15, WHOLE_DEPTH = 0.01, LAST_DEPTH = 0.7, STEPS_PER_MEMBER = 1.5;
 /* Cycles of one SMO step: a fixed part, and a part for each member. */
 static const double STEP_CYCLES = 130, STEP_CYCLES_PER_MEMBER = 0.7;
@@ -26,7 +27,8 @@ static void pick_columns(void *context, svm_job *job)
     const int32_t *positions = working->absent, count = svm_count(&working->members);
     const svm_precision precision = s->precision;
     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
-        for (int64_t c = chunk * SVM_SUBPROBLEM_ALIGN; c < (chunk + 1) * SVM_SUBPROBLEM_ALIGN; c++) {
+        for (int64_t c = chunk * SVM_SUBPROBLEM_ALIGN; c < (chunk + 1) * SVM_SUBPROBLEM_ALIGN;
+             c++) {
             const void *cached = svm_cache_find(&s->cache, positions[c]);
             void *column = working->block + c * working->stride * svm_size_of(precision);
             for (int32_t m = 0; cached && m < count; m++)
@@ -55,7 +57,8 @@ static bool compute_block(svm_solver *s)
     int32_t count = svm_count(&working->members), n_fresh = 0, *positions = working->absent;
     working->stride = count | SVM_SUBPROBLEM_ALIGN; /* not a power of two, which caches dislike */
     size_t column_bytes = working->stride * svm_size_of(s->precision);
-    if (!SVM_CARVE(s->run, &working->block_arena, SVM_BYTES(working->block, count * column_bytes)) ||
+    if (!SVM_CARVE(s->run, &working->block_arena,
+                   SVM_BYTES(working->block, count * column_bytes)) ||
         !fetch_members(s))
         return false;
     /* Picking entries from a long column misses the processor's cache for each of them. */
@@ -69,7 +72,8 @@ static bool compute_block(svm_solver *s)
         working->columns[n_fresh++] = working->block + m * column_bytes;
     }
     double cycles = picking * count * (count - n_fresh);
-    if (n_fresh < count && !svm_parallel(s->run, count / SVM_SUBPROBLEM_ALIGN, cycles, pick_columns, s))
+    if (n_fresh < count &&
+        !svm_parallel(s->run, count / SVM_SUBPROBLEM_ALIGN, cycles, pick_columns, s))
         return false;
     return svm_fill_columns(s, s->rows, count, n_fresh);
 }
@@ -145,6 +149,7 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     int64_t steps = SVM_PICK(svm_solve_subproblem, s->precision)(&subproblem);
     for (int g = 0; g < s->n_groups; g++) s->level[g] = subproblem.level[g];
     s->steps += steps;
-    s->cycles += (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
+    s->cycles +=
+        (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
     return record_moves(s) && svm_update_active(s, working->moved, working->n_moved);
 }

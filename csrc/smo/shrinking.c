@@ -27,7 +27,8 @@ static int32_t rank_by_violation(svm_solver *s, const svm_set *from)
     for (int g = 0; g < s->n_groups; g++) {
         for (int32_t k = from->start[g]; k < from->start[g + 1]; k++) {
             int32_t i = from->items[k];
-            double violation = svm_larger(svm_rise(s, i) - s->level[g], s->level[g] - svm_fall(s, i));
+            double violation =
+                svm_larger(svm_rise(s, i) - s->level[g], s->level[g] - svm_fall(s, i));
             s->ranked[k] = (svm_ranked){violation, k};
             n_unsettled += violation >= 0;
         }
@@ -85,13 +86,14 @@ static bool pack_active(svm_solver *s, bool keep_cache)
     int32_t count = svm_count(&active->variables);
     active->cached = svm_cache_pays(s, count);
     if (active->cached && keep_cache) svm_cache_keep(&s->cache, s->rows, count);
-    else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision)) return false;
+    else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision))
+        return false;
     active->precision = s->precision;
     active->packed = s->points->kind != SVM_SPARSE ||
                      count * svm_row_bytes(s->points, s->precision) <= MOST_SPREAD_BYTES;
-    return !active->packed || svm_pack_fill(s->run, &active->rows, s->points,
-                         svm_points_of(s, active->variables.items, count), count, s->precision,
-                         SVM_AS_ROWS);
+    if (!active->packed) return true;
+    const int32_t *index = svm_points_of(s, active->variables.items, count);
+    return svm_pack_fill(s->run, &active->rows, s->points, index, count, s->precision, SVM_AS_ROWS);
 }
 
 static void store_active(svm_solver *s)
@@ -103,7 +105,8 @@ static void store_active(svm_solver *s)
 bool svm_activate(svm_solver *s)
 {
     int32_t count = svm_count(&s->admitted);
-    bool was_whole = svm_count(&s->active.variables) == count && s->active.precision == s->precision;
+    bool was_whole =
+        svm_count(&s->active.variables) == count && s->active.precision == s->precision;
     /* With cached columns a round costs little, while waking sleepers costs the full price. */
     bool all = svm_cache_suffices(s, count);
     int32_t wanted = all ? count : wanted_active(s, rank_by_violation(s, &s->admitted), count);
@@ -115,7 +118,8 @@ bool svm_activate(svm_solver *s)
 bool svm_shrink(svm_solver *s, svm_survey *survey)
 {
     svm_active *active = &s->active;
-    int32_t count = svm_count(&active->variables), wanted = wanted_active(s, survey->n_unsettled, count);
+    int32_t count = svm_count(&active->variables),
+            wanted = wanted_active(s, survey->n_unsettled, count);
     if (wanted == count || s->history.n_epochs == SVM_MAX_EPOCHS ||
         (active->cached && !s->cache.overflowed))
         return true;
@@ -188,6 +192,7 @@ bool svm_wake(svm_solver *s)
             return false;
         history->n_sleepers = first;
     }
-    while (history->log_length > 0) history->logged_at[history->log[--history->log_length].variable] = -1;
+    while (history->log_length > 0)
+        history->logged_at[history->log[--history->log_length].variable] = -1;
     return true;
 }

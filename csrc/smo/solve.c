@@ -40,8 +40,10 @@ static bool reached(const svm_solver *s, aim until, const svm_survey *survey)
 
 static double waking_cycles(const svm_solver *s)
 {
-    double by_entries = (double)s->history.log_length * svm_entry_cycles(s->points, &s->kernel, s->precision);
-    return s->history.n_sleepers * svm_smaller(by_entries, svm_linear_cycles(s->points, &s->kernel));
+    double by_entries =
+        (double)s->history.log_length * svm_entry_cycles(s->points, &s->kernel, s->precision);
+    return s->history.n_sleepers *
+           svm_smaller(by_entries, svm_linear_cycles(s->points, &s->kernel));
 }
 
 typedef enum { STOPPED, STUCK, DUE_TO_WAKE, SETTLED } rounds_result;
@@ -52,7 +54,8 @@ static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
     double began = s->cycles;
     for (bool first = true;; first = false) {
         svm_survey survey = svm_survey_active(s);
-        double goal = goal_of(s, until), rent = svm_larger(WAKING_RENT * waking_cycles(s), LEAST_RENT_CYCLES);
+        double goal = goal_of(s, until),
+               rent = svm_larger(WAKING_RENT * waking_cycles(s), LEAST_RENT_CYCLES);
         if (reached(s, until, &survey)) return first ? STUCK : SETTLED;
         bool halfway = survey.gap < WAKING_GAP * first_gap && survey.gap > 4 * goal;
         if ((halfway && s->history.n_sleepers > 0 && !first) ||

@@ -130,9 +130,18 @@ static inline double svm_down(const svm_solver *s, int32_t i)
     return s->beta[i] > s->problem.low[i] ? slope : INFINITY;
 }
 
-static inline double svm_rise(const svm_solver *s, int32_t i) { return s->residual[i] + svm_up(s, i); }
-static inline double svm_fall(const svm_solver *s, int32_t i) { return s->residual[i] + svm_down(s, i); }
-static inline bool svm_is_free(const svm_solver *s, int32_t i) { return svm_up(s, i) == svm_down(s, i); }
+static inline double svm_rise(const svm_solver *s, int32_t i)
+{
+    return s->residual[i] + svm_up(s, i);
+}
+static inline double svm_fall(const svm_solver *s, int32_t i)
+{
+    return s->residual[i] + svm_down(s, i);
+}
+static inline bool svm_is_free(const svm_solver *s, int32_t i)
+{
+    return svm_up(s, i) == svm_down(s, i);
+}
 
 /* Where both groups run over the same points, as in NuSVR, a point's two variables are a pair. */
 static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)
@@ -202,7 +211,8 @@ void svm_reset_momentum(svm_solver *s);
 bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal);
 
 /* ---- certificate.c ---- */
-/* Whether the search is in float32, and its errors rival the differences that shape the solution. */
+/* Whether the search is in float32, and its errors rival the differences that shape the solution.
+ */
 bool svm_float32_is_lost(svm_solver *s);
 bool svm_switch_to_float64(svm_solver *s);
 /* The least gap that float64 can tell from zero at this beta. */

@@ -22,7 +22,8 @@ static bool allocate(svm_solver *s)
     svm_working_set *w = &s->working;
     int64_t n = svm_padded(s->problem.size + 1L);
     int64_t members = svm_min(n, SVM_SUBPROBLEM_CAPACITY) + 2 * SVM_SUBPROBLEM_ALIGN;
-    int64_t offers = svm_min(n, SVM_BUCKETS_PER_NEWCOMER * SVM_SUBPROBLEM_CAPACITY) + SVM_SPARE_BUCKETS;
+    int64_t offers =
+        svm_min(n, SVM_BUCKETS_PER_NEWCOMER * SVM_SUBPROBLEM_CAPACITY) + SVM_SPARE_BUCKETS;
     n += 2 * SVM_SUBPROBLEM_ALIGN; /* scratch also holds the padded working set */
     return SVM_CARVE(
         s->run, &s->arena, SVM_ARRAY(s->residual, n), SVM_ARRAY(s->magnitude, n),
@@ -32,13 +33,13 @@ static bool allocate(svm_solver *s)
         SVM_ARRAY(s->active.working, n), SVM_ARRAY(s->history.sleepers, n),
         SVM_ARRAY(s->history.logged_at, n), SVM_ARRAY(s->columns, n), SVM_ARRAY(s->rows, n),
         SVM_ARRAY(s->point_index, n), SVM_ARRAY(s->weights, n), SVM_ARRAY(s->sums, n),
-        SVM_ARRAY(s->momentum.beta, n), SVM_ARRAY(s->momentum.residual, n),
-        SVM_ARRAY(s->pairs, n), SVM_ARRAY(s->sum_of_pair, n), SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members), SVM_ARRAY(w->carried, members),
-        SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members), SVM_ARRAY(w->high, members),
-        SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members), SVM_ARRAY(w->absent, members),
-        SVM_ARRAY(w->columns, members), SVM_ARRAY(w->offers[0].rises, offers),
-        SVM_ARRAY(w->offers[0].falls, offers), SVM_ARRAY(w->offers[1].rises, offers),
-        SVM_ARRAY(w->offers[1].falls, offers));
+        SVM_ARRAY(s->momentum.beta, n), SVM_ARRAY(s->momentum.residual, n), SVM_ARRAY(s->pairs, n),
+        SVM_ARRAY(s->sum_of_pair, n), SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members),
+        SVM_ARRAY(w->carried, members), SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members),
+        SVM_ARRAY(w->high, members), SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members),
+        SVM_ARRAY(w->absent, members), SVM_ARRAY(w->columns, members),
+        SVM_ARRAY(w->offers[0].rises, offers), SVM_ARRAY(w->offers[0].falls, offers),
+        SVM_ARRAY(w->offers[1].rises, offers), SVM_ARRAY(w->offers[1].falls, offers));
 }
 
 void svm_solver_free(svm_solver *s)
@@ -63,8 +64,9 @@ static bool choose_precision(svm_solver *s)
         svm_run_fail(s->run, SVM_OVERFLOW);
         return false;
     }
-    bool single = p->size >= LEAST_FLOAT32_SIZE && svm_fits_float32(s->points, &s->kernel, magnitude) &&
-                  bound < FLOAT32_WEIGHTS && svm_smaller(bound, p->tol) > 1 / FLOAT32_WEIGHTS;
+    bool single = p->size >= LEAST_FLOAT32_SIZE &&
+                  svm_fits_float32(s->points, &s->kernel, magnitude) && bound < FLOAT32_WEIGHTS &&
+                  svm_smaller(bound, p->tol) > 1 / FLOAT32_WEIGHTS;
     s->precision = single ? SVM_FLOAT32 : SVM_FLOAT64;
     return true;
 }
@@ -92,7 +94,8 @@ static void shift_sum(svm_solver *s, int g, double deficit, double noise)
             end = middle;
             continue;
         }
-        for (; begin < middle; begin++) s->beta[s->ranked[begin].item] = stop[s->ranked[begin].item];
+        for (; begin < middle; begin++)
+            s->beta[s->ranked[begin].item] = stop[s->ranked[begin].item];
         missing -= room;
     }
     if (begin == end) return;
@@ -136,7 +139,8 @@ static int32_t list_admitted(svm_solver *s, int stage)
 {
     int32_t count = 0, n_new = 0;
     for (int g = 0; g < 2; g++) {
-        for (int32_t i = g ? s->problem.split : 0; i < (g ? s->problem.size : s->problem.split); i++) {
+        for (int32_t i = g ? s->problem.split : 0; i < (g ? s->problem.size : s->problem.split);
+             i++) {
             s->admitted.items[count] = s->rows[n_new] = i;
             count += s->stage_of[i] >= stage;
             n_new += (s->stage_of[i] >= stage) & (s->stage_of[i] < s->stage);
@@ -172,7 +176,8 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
     s->working.n_moved = s->working.n_carried = s->momentum.n_strides = 0;
     if (!allocate(s) || !choose_precision(s)) return false;
     if (problem->size != 2 * (int64_t)problem->split ||
-        memcmp(problem->index, problem->index + problem->split, problem->split * sizeof *problem->index))
+        memcmp(problem->index, problem->index + problem->split,
+               problem->split * sizeof *problem->index))
         s->pairs = s->sum_of_pair = NULL;
 
     bool known = start->rounding >= 0, cold = true;

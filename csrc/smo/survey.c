@@ -8,7 +8,8 @@ static void add_gap(svm_survey *survey, int g, double max_rise, double min_fall)
     survey->gap = svm_larger(max_rise - min_fall, survey->gap);
 }
 
-/* Any level between the extremes is a multiplier; the mean over free variables is LIBSVM's choice. */
+/* Any level between the extremes is a multiplier; the mean over free variables is LIBSVM's choice.
+ */
 static double level_of(double free_sum, int32_t n_free, double max_rise, double min_fall)
 {
     if (n_free > 0) return free_sum / n_free;

@@ -18,7 +18,8 @@ static int32_t n_carried(const svm_solver *s)
 
 int32_t svm_newcomers_per_end(const svm_solver *s)
 {
-    double wanted = LEAST_NEWCOMERS + s->working.n_moved * (s->active.cached ? CACHED_GROWTH : GROWTH);
+    double wanted =
+        LEAST_NEWCOMERS + s->working.n_moved * (s->active.cached ? CACHED_GROWTH : GROWTH);
     int64_t count = svm_max((int64_t)wanted, svm_least_columns(s->points));
     return (int32_t)svm_min(count, SVM_LARGEST_WORKING_SET - n_carried(s)) / (2 * s->n_groups);
 }
@@ -47,7 +48,8 @@ static void arrange(svm_solver *s, const int32_t *chosen, int32_t n_chosen)
     int32_t count = 0;
     for (int g = 0; g < 2; g++) {
         for (int32_t k = 0; k < n_chosen; k++)
-            if (chosen[k] >= start[g] && chosen[k] < start[g + 1]) members->items[count++] = chosen[k];
+            if (chosen[k] >= start[g] && chosen[k] < start[g + 1])
+                members->items[count++] = chosen[k];
         while (count % SVM_SUBPROBLEM_ALIGN) members->items[count++] = -1;
         members->start[g + 1] = count;
     }
