@@ -38,6 +38,3 @@ def shifted_sums(Points points not None, const int32_t[::1] rows, Columns column
         status = svm_shifted_sums(&piece, gamma, &weights.c, &monitor.c, &out[0, 0])
     monitor.check(status)
     return result
-
-
-include "narrow.pxi"
