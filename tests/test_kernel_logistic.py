@@ -111,3 +111,11 @@ def test_indefinite_kernel_is_refused():
 def test_a_solve_cut_short_warns():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         KernelLogisticRegression(100, max_iter=1).fit(*problem(100, 3, 2))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_linear_kernel_bears_a_large_offset(n_classes):
+    X, y = problem(200, 5, n_classes)
+    expected = LogisticRegression(tol=1e-10).fit(X, y).predict_proba(X)
+    model = KernelLogisticRegression(kernel="linear", tol=1e-8).fit(X + 1e8, y)
+    assert_allclose(model.predict_proba(X + 1e8), expected, atol=1e-5)

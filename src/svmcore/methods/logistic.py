@@ -27,6 +27,7 @@ from svmcore.methods._shared import (
 from svmcore.solvers.gram import Gram
 from svmcore.solvers.logistic import LogisticSolution, LogisticSolver
 
+_CENTRE_ROWS = 64  # Enough for a median that lies among the data.
 _NEVER = -1e30  # The score of a class without weight: finite, and its probability is exactly 0.
 
 
@@ -146,8 +147,28 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
                 "with a positive weight."
             )
         self.X_fit_ = X[:0].copy() if self.kernel == "precomputed" else X
+        if self._is_centred():
+            rows = np.flatnonzero(weights)
+            X = X - np.median(X[rows[:: 1 + len(rows) // _CENTRE_ROWS]].astype(np.float64), axis=0)
         gram = self._gram(X, given * (weights > 0))
         return LogisticSolver(gram, labels), weights[gram.rows], present
+
+    def _is_centred(self) -> bool:
+        """Whether to take an offset off the features first, so that it costs no digits.
+
+        The coefficients sum to zero, so for the linear kernel that only moves the intercept.
+        """
+        return self.kernel == "linear" and isinstance(self.X_fit_, np.ndarray)
+
+    def _slopes(self, coef: Array) -> Array:
+        """Return Xᵀ coef, about a row that takes part."""
+        origin = self.X_fit_[np.abs(coef).sum(axis=1).argmax()].astype(np.float64)
+        return (self.X_fit_ - origin).T @ coef
+
+    def _expansion(self, coef: Array) -> Expansion:
+        """Return the scores, less the intercept, for coefficients with a row for each of X."""
+        slopes = self._slopes(coef.reshape(len(coef), -1)) if self._is_centred() else None
+        return Expansion(self._kernel(), self.X_fit_, coef, slopes)
 
     def _store(self, solution: LogisticSolution, gram: Gram, present: Array) -> None:
         """Spread a solution over all rows and classes."""
@@ -159,6 +180,9 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
         elif len(present) == 2:  # The first of the two scores zero.
             intercept[present[0]], present = 0, present[1:]
         coef[np.ix_(present, gram.rows)], intercept[present] = solution.coef, solution.intercept
+        if self._is_centred():
+            row = gram.rows[0]
+            intercept -= (self.X_fit_[row] - gram.operator.data[row]) @ self._slopes(coef.T)
         self.dual_coef_, self.intercept_, self.n_iter_ = coef, intercept, solution.n_iter
 
     def decision_function(self, X: Input) -> Array:
@@ -166,7 +190,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
         check_is_fitted(self, "dual_coef_")
         X, X_fit, coef = check_X(self, X), self.X_fit_, self.dual_coef_
         with explaining_overflow():
-            expansion = self._derived(lambda: Expansion(self._kernel(), X_fit, coef.T), X_fit, coef)
+            expansion = self._derived(lambda: self._expansion(coef.T), X_fit, coef)
             scores = expansion(X) + self.intercept_
         return scores[:, 0] if len(coef) == 1 else scores
 

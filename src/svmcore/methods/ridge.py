@@ -180,9 +180,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             solution.slopes,
         )
 
+    def _expansion(self, coef: Array, slopes: Array | None = None) -> Expansion:
+        return Expansion(self._kernel(), self.X_fit_, coef, slopes)
+
     def predict(self, X: Input) -> Array:
         """Return the predictions, of shape (n_samples,) or (n_samples, n_targets)."""
         check_is_fitted(self, "dual_coef_")
         X, fitted = check_X(self, X), (self.X_fit_, self.dual_coef_, self.slopes_)
         with explaining_overflow():
-            return self._derived(lambda: Expansion(self._kernel(), *fitted), *fitted)(X)
+            return self._derived(lambda: self._expansion(*fitted[1:]), *fitted)(X)

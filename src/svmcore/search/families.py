@@ -10,7 +10,6 @@ import numpy as np
 
 from svmcore._typing import Array
 from svmcore._validation import check_X
-from svmcore.kernels.pairwise import Expansion
 from svmcore.linear import LinearSVC, LinearSVR
 from svmcore.methods import (
     KernelLogisticRegression,
@@ -49,7 +48,7 @@ def _linear(path: Path) -> Iterator[Fitted]:
 
 def _held_out_sums(path: Path, model: Any, coefficients: list[Array]) -> list[Array]:
     """Return each set of coefficients' kernel expansion, in one pass over the held-out rows."""
-    expansion = Expansion(model._kernel(), model.X_fit_, np.stack(coefficients, axis=1))
+    expansion = model._expansion(np.stack(coefficients, axis=1))
     return list(expansion(check_X(model, path.X_test)).swapaxes(0, 1))
 
 
