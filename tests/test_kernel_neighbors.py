@@ -129,3 +129,16 @@ def test_local_regression_recovers_a_plane_far_from_the_origin():
     X, Z = X + 1e8, Z + 1e8
     model = LocallyWeightedRegression(0.3, alpha=0).fit(X, (X - 1e8) @ [1, 2, 3] + 1e6)
     assert_allclose(model.predict(Z) - 1e6, (Z - 1e8) @ [1, 2, 3], atol=1e-6)
+
+
+@pytest.mark.parametrize("k", [3, 2000])
+def test_few_queries_on_much_data(k):
+    half = np.random.default_rng(0).normal(size=(1500, 800))
+    X, queries = np.vstack([half, half]), half[[7, 1400]] + 0.01
+    squared = cdist(queries, X, "sqeuclidean")
+    found = NeighborIndex(X).nearest(queries, k)
+    assert_array_equal(found.rows, np.argsort(squared, axis=1, kind="stable")[:, :k])
+    assert_allclose(found.squared, np.sort(squared, axis=1)[:, :k])
+    model = KernelNeighborsRegressor().fit(X, X[:, 0], np.arange(3000) >= 1500)
+    assert_array_equal(model.X_fit_, half)
+    assert_allclose(model.bandwidth_, np.sqrt(half.var(axis=0).mean()) * 1500 ** (-1 / 804))

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from svmcore._base import Estimator
+from svmcore._threads import BYTE_COST, in_parts, inner_products
 from svmcore._typing import Array, Input, Matrix
 from svmcore._weights import check_weights
 from svmcore.methods._shared import explaining_overflow
@@ -19,10 +20,21 @@ from svmcore.methods._shared import explaining_overflow
 BANDWIDTH = [Interval(Real, 0, math.inf, closed="right"), StrOptions({"scale"})]
 
 
+def _copy_rows(X: Matrix, rows: Array) -> Matrix:
+    if sparse.issparse(X) or not X.flags.c_contiguous:
+        return X[rows]
+    kept = np.empty((len(rows), X.shape[1]), X.dtype)
+    cost = BYTE_COST * kept.nbytes
+    in_parts(lambda part: X.take(rows[part], 0, kept[part], "clip"), len(rows), cost)
+    return kept
+
+
 def _total_variance(X: Matrix, shares: Array) -> float:
     """Return the mean squared distance of the rows from their mean."""
     if not sparse.issparse(X):
-        return float(shares @ cdist((shares @ X)[None], X, "sqeuclidean")[0])
+        mean, cost = inner_products(shares[None], X.T), BYTE_COST * X.nbytes
+        radii = in_parts(lambda p: cdist(mean, X[p], "sqeuclidean")[0], len(X), cost)
+        return float(shares @ np.concatenate(radii))
     mean, stored = shares @ X, np.repeat(shares, np.diff(X.indptr))
     zeros = np.maximum(1 - np.bincount(X.indices, stored, X.shape[1]), 0)
     zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0
@@ -46,7 +58,7 @@ class LocalEstimator(Estimator):
     def _keep(self, X: Matrix, y: Array, sample_weight: Input) -> None:
         weights = check_weights(sample_weight, len(y))
         rows = np.flatnonzero(weights)
-        self.X_fit_, self.y_fit_, self.sample_weight_ = X[rows], y[rows], weights[rows]
+        self.X_fit_, self.y_fit_, self.sample_weight_ = _copy_rows(X, rows), y[rows], weights[rows]
         self._settle_bandwidth()
 
     def _settle_bandwidth(self) -> None:

@@ -10,6 +10,7 @@ differences.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from svmcore._native import core
+from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense, require_finite
@@ -32,6 +34,8 @@ _TREE_ROWS, _TREE_GROWTH = 100, 2.6  # A KD-tree beats a sweep from about 100 ·
 _PROBES = 16  # Rows, and neighbours of each, that tell the data's dimension.
 _LEAF_ROWS = 32  # Halves SciPy's building time, at the same speed of search.
 _QUERIES_PER_THREAD = 256  # Fewer do not repay starting one.
+_FEW_QUERIES = 8  # The core gives these a single thread, which waits for memory.
+_SHARD_BYTES = 2**23  # Rows that repay a thread of their own, for few queries.
 _LARGEST_GAMMA = 1e300
 
 
@@ -102,6 +106,14 @@ class NeighborIndex:
         return core.Columns(self._source.points, index, np.float64)
 
     @functools.cached_property
+    def _shards(self) -> list[tuple[int, core.Columns]]:
+        """Consecutive rows for each thread, with the number of the first."""
+        index = np.arange(self.X.shape[0], dtype=np.int32)
+        count = min(core.get_threads(), len(index), self.X.nbytes // _SHARD_BYTES)
+        parts = np.array_split(index, count)
+        return [(p[0], core.Columns(self._source.points, p, np.float64)) for p in parts]
+
+    @functools.cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.X, leafsize=_LEAF_ROWS, balanced_tree=False)
 
@@ -133,12 +145,30 @@ class NeighborIndex:
         distances, index = self._tree.query(dense(Z), k, workers=workers)
         return Neighbors(require_finite(distances).reshape(-1, k) ** 2, index.reshape(-1, k))
 
+    def _sweep(self, Z: Matrix, k: int) -> Neighbors:
+        """Compare with every row. Threads share the queries, or if those are few, the rows."""
+        large = self._dense and self.X.nbytes >= 2 * _SHARD_BYTES
+        if not large or Z.shape[0] > _FEW_QUERIES or core.get_threads() == 1:
+            return Neighbors(*core.nearest(*self._queries(Z), k))
+        queries = self._source.rows(Z), np.arange(Z.shape[0], dtype=np.int32)
+        shards = self._shards
+
+        def search(first: int, columns: core.Columns) -> Neighbors:
+            squared, index = core.nearest(*queries, columns, min(k, columns.count))
+            return Neighbors(squared, index + first)
+
+        cost = BYTE_COST * self.X.nbytes
+        found = in_parts(lambda p: [search(*shard) for shard in shards[p]], len(shards), cost)
+        squared, index = map(np.hstack, zip(*itertools.chain(*found), strict=True))
+        best = np.argsort(squared, axis=1, kind="stable")[:, :k]
+        return Neighbors(np.take_along_axis(squared, best, 1), np.take_along_axis(index, best, 1))
+
     def nearest(self, Z: Matrix, k: int) -> Neighbors:
         """Return the k nearest rows of each query, or all rows if there are fewer."""
         k = min(k, self.X.shape[0])
         if self._tree_pays:
             return self._search_tree(Z, k)
-        squared, index = core.nearest(*self._queries(Z), k)
+        squared, index = self._sweep(Z, k)
         require_finite(squared)
         if self._dense and (unsure := squared[:, -1] < self._resolution(Z)).any():
             squared[unsure], index[unsure] = self._search_tree(Z[unsure], k)
