@@ -77,3 +77,14 @@ def test_landmarks_make_the_interval_separable():
     assert LogisticRegression(C=1e4).fit(features, inside).score(features, inside) == 1
     with pytest.raises(ValueError, match="landmarks have 2 features"):
         LandmarkFeatures([[0, 1]]).fit(points)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_wide_data(offset):
+    A, B = np.split(np.random.default_rng(0).normal(size=(50, 400)), [30])
+    A[1:] += offset
+    B += offset
+    for other in (A, B):
+        squared = ((A[:, None] - other) ** 2).sum(axis=2)
+        assert_allclose(kernel_matrix(A, other, gamma=0.01), np.exp(-0.01 * squared), rtol=1e-11)
+        assert_allclose(kernel_matrix(A, other, "linear"), np.einsum("ik,jk", A, other))

@@ -23,7 +23,7 @@ from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.operator import prepare_weights
-from svmcore.kernels.pairwise import fits_float32, require_finite
+from svmcore.kernels.pairwise import fits_float32, require_finite, wide_matrix
 from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
@@ -122,6 +122,11 @@ class Gram:
         """Return the whole matrix as a new column-major array."""
         if self.entry_cost < _MIRRORED_FROM:
             return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
+        operator = self.operator
+        if operator.kernel.is_builtin and operator.origin is None and dtype == np.float64:
+            X = operator.data if self._chosen is None else self.features
+            if (K := wide_matrix(operator.kernel, X, X)) is not None:
+                return K.T
         K = np.empty((self.size, self.size), dtype, order="F")
         for down, across in self._lower_tiles():
             tile = require_finite(self.operator.block(self.rows[down], self.rows[across], dtype))
