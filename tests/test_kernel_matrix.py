@@ -88,3 +88,20 @@ def test_wide_data(offset):
         squared = ((A[:, None] - other) ** 2).sum(axis=2)
         assert_allclose(kernel_matrix(A, other, gamma=0.01), np.exp(-0.01 * squared), rtol=1e-11)
         assert_allclose(kernel_matrix(A, other, "linear"), np.einsum("ik,jk", A, other))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "cosine", "rbf", "sigmoid", "poly"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("degree", [2, 3])
+def test_few_long_rows(kernel, dtype, form, degree):
+    rng = np.random.default_rng(0)
+    A, B = np.split(rng.normal(size=(50, 600)) * (rng.random((50, 600)) < 0.03), [30])
+    B[0] = 0
+    params = {"gamma": 0.05, "degree": degree, "coef0": 0.5}
+    for other in (None, B):
+        inputs = [M if M is None else form(M.astype(dtype)) for M in (A, other)]
+        K = kernel_matrix(*inputs, kernel, **params)
+        expected = pairwise_kernels(A, other, kernel, filter_params=True, **params)
+        assert K.dtype == dtype
+        assert_allclose(K, expected, atol=200 * np.finfo(dtype).eps)

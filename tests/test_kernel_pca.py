@@ -122,3 +122,12 @@ def test_a_solve_cut_short_warns():
 def test_all_components_of_too_many_rows_are_refused(no_dense):
     with pytest.raises(ValueError, match="Set n_components"):
         KernelPCA(kernel="rbf").fit(data(600, 10))
+
+
+@pytest.mark.parametrize("n_rows", [100, 500])
+def test_wide_data(n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 400))
+    H = np.eye(n_rows) - 1 / n_rows
+    K = np.exp(-np.array([((X - x) ** 2).sum(axis=1) for x in X]) / 400)
+    model = KernelPCA(3, kernel="rbf").fit(X)
+    assert_allclose(model.eigenvalues_, np.linalg.eigvalsh(H @ K @ H)[:-4:-1], rtol=1e-9)

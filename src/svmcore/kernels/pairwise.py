@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
-from svmcore._threads import in_parts, inner_products
+from svmcore._threads import in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
@@ -26,8 +26,6 @@ KERNEL_NAMES = frozenset(
     | {"chi2", "additive_chi2"}
 )
 _SCALAR_COST = 20  # Of a feature in scalar code, in the units of `in_parts`.
-_WIDE_FEATURES = 256  # From here, packing fewer rows than features costs more than it saves.
-_LARGEST_UNCENTRED = 100  # Up to this γ ‖x‖², expanding ‖x − z‖² about zero keeps 13 digits of K.
 _FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
 
 
@@ -72,27 +70,6 @@ def _by_scikit_learn(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     # The operator wants column-major blocks, and these kernels are symmetric.
     cost = _SCALAR_COST * A.size * B.shape[0]
     return np.concatenate(in_parts(evaluate, B.shape[0], cost)).T
-
-
-def wide_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array | None:
-    """Return K(A, B) from one BLAS product, or None unless that beats the operator."""
-    plain = all(isinstance(M, np.ndarray) and M.dtype == np.float64 for M in (A, B))
-    if not plain or kernel.name not in ("linear", "rbf"):
-        return None
-    if A.shape[1] < max(_WIDE_FEATURES, min(len(A), len(B))):
-        return None
-    with np.errstate(all="ignore"):
-        if kernel.name == "linear":
-            return require_finite(inner_products(A, B))
-        if not kernel.gamma * max(A[0] @ A[0], B[0] @ B[0]) <= _LARGEST_UNCENTRED:
-            return None
-        K = inner_products(A, B)
-        down, across = (K.diagonal() if A is B else np.einsum("ij,ij->i", M, M) for M in (A, B))
-        if not kernel.gamma * max(down.max(), across.max()) <= _LARGEST_UNCENTRED:
-            return None
-        K -= np.add.outer(down / 2, across / 2)
-        K *= 2 * kernel.gamma
-        return np.exp(np.minimum(K, 0, out=K), out=K)
 
 
 class _CosineOperator(KernelOperator):

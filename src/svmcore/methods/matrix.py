@@ -14,7 +14,8 @@ from svmcore._base import public
 from svmcore._typing import Array, Input
 from svmcore._validation import check_matrix
 from svmcore.kernels import Kernel
-from svmcore.kernels.pairwise import dense, fits_float32, make_operator, require_finite, wide_matrix
+from svmcore.kernels.pairwise import dense, fits_float32, make_operator, require_finite
+from svmcore.kernels.products import product_matrix
 from svmcore.kernels.sources import call_kernel
 from svmcore.methods._shared import KERNEL_CONSTRAINTS, choose_gamma, explaining_overflow
 from svmcore.solvers.gram import Gram
@@ -76,7 +77,7 @@ def kernel_matrix(
         raise ValueError(f"X has {X.shape[1]} features and Y has {Y.shape[1]}; they must agree.")
     with explaining_overflow():
         chosen = Kernel(kernel, choose_gamma(kernel, gamma, Y), degree, coef0)  # type: ignore[arg-type]
-        if (K := wide_matrix(chosen, X, Y)) is not None:
+        if (K := product_matrix(chosen, X, Y)) is not None:
             return K
         operator, dtype = make_operator(chosen, X), np.result_type(X.dtype, Y.dtype)
         operator = operator if Y is X else operator.against(Y)

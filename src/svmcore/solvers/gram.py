@@ -23,7 +23,8 @@ from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.operator import prepare_weights
-from svmcore.kernels.pairwise import fits_float32, require_finite, wide_matrix
+from svmcore.kernels.pairwise import fits_float32, require_finite
+from svmcore.kernels.products import product_matrix
 from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
@@ -35,6 +36,7 @@ _MIRRORED_FROM = 500  # From this cost, copying a transposed tile beats computin
 _STRIP_COLUMNS = 768  # Enough to repay packing the rows below them.
 _MIRROR_COST = 10  # Of an entry and a column of V, in the product with a strip's transpose.
 _ALWAYS_EXACT = 500  # Rows whose products cost less than the Python around them.
+_PRODUCT_ROWS = 2000  # Each thread holds a matrix of this order, 32 MB, in `_from_product`.
 _TILE_ROWS = 1024  # A tile stays in the last-level cache between its two products.
 _PASSING_TILES = 8  # Tiles that are not kept wait until they can share the threads.
 _TILE_BYTES = 600 * 2**20  # The budget for kept tiles.
@@ -118,15 +120,24 @@ class Gram:
             for j in range(0, i + 1, step):
                 yield slice(i, i + step), slice(j, j + step)
 
+    def _from_product(self) -> Array | None:
+        """Return a small matrix of wide data, which one product gives sooner than tiles do."""
+        operator = self.operator
+        plain = operator.kernel.is_builtin and operator.origin is None
+        if not plain or self.entry_cost < _MIRRORED_FROM or self.size > _PRODUCT_ROWS:
+            return None
+        return product_matrix(operator.kernel, self.features, self.features, inner_products)
+
+    @functools.cached_property
+    def _stored(self) -> Array | None:
+        return self._from_product()
+
     def dense(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the whole matrix as a new column-major array."""
         if self.entry_cost < _MIRRORED_FROM:
             return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
-        operator = self.operator
-        if operator.kernel.is_builtin and operator.origin is None and dtype == np.float64:
-            X = operator.data if self._chosen is None else self.features
-            if (K := wide_matrix(operator.kernel, X, X)) is not None:
-                return K.T
+        if dtype == np.float64 and (K := self._from_product()) is not None:
+            return K.T
         K = np.empty((self.size, self.size), dtype, order="F")
         for down, across in self._lower_tiles():
             tile = require_finite(self.operator.block(self.rows[down], self.rows[across], dtype))
@@ -142,6 +153,8 @@ class Gram:
             return combinations(inner_products(V.T, X.T), X.T).T
         if self._whole_table and self.operator.data.dtype == np.float64:
             return combinations(V.T, self.operator.data.T).T
+        if self._stored is not None:
+            return combinations(V.T, self._stored).T
         if not (rough and self.rough_error):
             return self._product(V, np.float64, keep=not self.rough_error)
         units = np.abs(V).max(axis=0) + np.finfo(float).tiny
