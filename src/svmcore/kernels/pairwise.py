@@ -16,10 +16,12 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
+from svmcore._native import core
 from svmcore._threads import in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
+from svmcore.kernels.sources import Source
 
 KERNEL_NAMES = frozenset(
     {"linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian", "precomputed"}
@@ -72,7 +74,26 @@ def _by_scikit_learn(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     return np.concatenate(in_parts(evaluate, B.shape[0], cost)).T
 
 
-class _CosineOperator(KernelOperator):
+class _LazyOperator(KernelOperator):
+    """Packs its points at first use, which never comes if `product_matrix` serves."""
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self.kernel, self.data, self.origin, self._all_columns = kernel, X, None, {}
+
+    @functools.cached_property
+    def source(self) -> Source:  # type: ignore[override]
+        return KernelOperator(self.kernel, self.data).source
+
+    @functools.cached_property
+    def points(self) -> core.Points:  # type: ignore[override]
+        return self.source.points
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return super().shape if "points" in vars(self) else (self.data.shape[0],) * 2
+
+
+class _CosineOperator(_LazyOperator):
     def against(self, Z: Matrix) -> KernelOperator:
         return super().against(_unit_rows(Z))
 
@@ -86,7 +107,7 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
     fractional = name == "poly" and degree != int(degree)
     if fractional or name in ("laplacian", "chi2", "additive_chi2"):
         return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
-    return KernelOperator(Kernel(name, gamma, int(degree), coef0), X)
+    return _LazyOperator(Kernel(name, gamma, int(degree), coef0), X)
 
 
 def fits_float32(operator: KernelOperator, *scales: float) -> bool:

@@ -124,7 +124,8 @@ class Gram:
         """Return a small matrix of wide data, which one product gives sooner than tiles do."""
         operator = self.operator
         plain = operator.kernel.is_builtin and operator.origin is None
-        if not plain or self.entry_cost < _MIRRORED_FROM or self.size > _PRODUCT_ROWS:
+        costly = self.entry_cost >= _MIRRORED_FROM or sparse.issparse(operator.data)
+        if not plain or not costly or self.size > _PRODUCT_ROWS:
             return None
         return product_matrix(operator.kernel, self.features, self.features, inner_products)
 
@@ -134,10 +135,10 @@ class Gram:
 
     def dense(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the whole matrix as a new column-major array."""
-        if self.entry_cost < _MIRRORED_FROM:
-            return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
         if dtype == np.float64 and (K := self._from_product()) is not None:
             return K.T
+        if self.entry_cost < _MIRRORED_FROM:
+            return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
         K = np.empty((self.size, self.size), dtype, order="F")
         for down, across in self._lower_tiles():
             tile = require_finite(self.operator.block(self.rows[down], self.rows[across], dtype))
