@@ -20,18 +20,15 @@ cdef syrk_routine dsyrk = <syrk_routine>routine(cython_blas, "dsyrk")
 cdef potrf_routine dpotrf = <potrf_routine>routine(cython_lapack, "dpotrf")
 
 
-def add_products(double factor, const double[:, ::1] A not None, bint of_rows,
-                 double[::1, :] matrix not None):
-    """Add factor A Aᵀ if `of_rows`, else factor AᵀA."""
-    cdef int64_t order = A.shape[0 if of_rows else 1], depth = A.shape[1 if of_rows else 0]
-    cdef int64_t stride = A.shape[1]
+def add_products(const double[:, ::1] A not None, double[::1, :] matrix not None):
+    """Add A Aᵀ."""
+    cdef int64_t order = A.shape[0], depth = A.shape[1]
     cdef double one = 1
-    cdef const char *form = b"T" if of_rows else b"N"
     require(matrix.shape[0] == matrix.shape[1] == order, "A matrix has the wrong shape.")
     require_count(max(order, depth))
     if order and depth:
         with nogil:
-            dsyrk(b"L", form, &order, &depth, &factor, &A[0, 0], &stride, &one, &matrix[0, 0], &order)
+            dsyrk(b"L", b"T", &order, &depth, &one, &A[0, 0], &depth, &one, &matrix[0, 0], &order)
 
 
 def cholesky(double[::1, :] matrix not None, diagonal, double least_pivot):
@@ -42,7 +39,8 @@ def cholesky(double[::1, :] matrix not None, diagonal, double least_pivot):
     cdef int64_t k, order = matrix.shape[0], failure = 0
     require(matrix.shape[1] == order > 0, "A matrix has the wrong shape.")
     cdef const double *added = vector_of(diagonal, order)
-    cdef double[::1] before = np.empty(order)
+    kept = np.empty(order)
+    cdef double *before = output_of(kept, order)
     with nogil:
         for k in range(order):
             matrix[k, k] += added[k]

@@ -1,6 +1,11 @@
 # Bindings to csrc/linear.
 
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+)
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport sqrt
+from libc.string cimport strcmp
 
 include "lapack.pxi"
 
@@ -76,13 +81,22 @@ cdef extern from "linear/linear.h" nogil:
                                  const svm_monitor *, double *, double *, svm_descent_result *)
 
 
-cdef const double *vector_of(const double[::1] vector, int64_t length) except? NULL:
-    require(vector is not None and vector.shape[0] == length, "A vector has the wrong length.")
-    return &vector[0]
+cdef const double *vector_of(vector, int64_t length, int flags=0) except? NULL:
+    """Return a float64 vector's data. A typed memoryview would cost more than a small pass."""
+    cdef Py_buffer view
+    require(vector is not None, "A vector has the wrong length.")
+    PyObject_GetBuffer(vector, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
+    try:
+        require(view.ndim == 1 and view.shape[0] == length, "A vector has the wrong length.")
+        require(strcmp(view.format + (view.format[0] == b"<"), b"d") == 0,
+                "A vector must hold aligned float64.")
+        return <const double *>view.buf
+    finally:
+        PyBuffer_Release(&view)
 
 
-cdef double *output_of(double[::1] vector, int64_t length) except? NULL:
-    return <double *>vector_of(vector, length)
+cdef double *output_of(vector, int64_t length) except? NULL:
+    return <double *>vector_of(vector, length, PyBUF_WRITABLE)
 
 
 def checked_matrix(X):
@@ -154,6 +168,36 @@ cdef class DesignRows:
         require(self.c.matrix.features != NULL, "Dense outer products are left to BLAS.")
         flat = self.sum(SVM_SUM_OUTER, factor, NULL, <int64_t>self.width * self.width)
         return flat.reshape(self.width, self.width)
+
+    def add_gram(self, factor, double sign, int32_t step, double[::1, :] gram not None):
+        """Add factor z zᵀ for the rows whose factor has this sign, `step` of them at a time."""
+        cdef const double *factors = vector_of(factor, self.size)
+        cdef int64_t order = self.width, count, j
+        cdef int32_t i = 0
+        cdef double one = 1
+        require(gram.shape[0] == gram.shape[1] == order > 0 and step > 0,
+                "A matrix has the wrong shape.")
+        step = min(step, self.size)
+        cdef double *block = <double *>PyMem_Malloc(step * (order + 2) * sizeof(double))
+        if block == NULL:
+            raise MemoryError
+        cdef double *scales = block + step * order
+        cdef int32_t *rows = <int32_t *>(scales + step)
+        try:
+            while i < self.size:
+                with nogil:
+                    count = 0
+                    while i < self.size and count < step:
+                        rows[count], scales[count] = i, sign * factors[i]
+                        count += scales[count] > 0
+                        i += 1
+                    for j in range(count):
+                        scales[j] = sqrt(scales[j])
+                    svm_design_take(&self.c, rows, scales, count, block)
+                    dsyrk(b"L", b"N", &order, &count, &sign, block, &order, &one, &gram[0, 0], &order)
+                PyErr_CheckSignals()
+        finally:
+            PyMem_Free(block)
 
     def take(self, const int32_t[::1] rows not None, scale):
         require_count(rows.shape[0])

@@ -136,9 +136,9 @@ class LinearSVM(Estimator):
         return design.of_rows(beta)
 
     def _start(
-        self, problem: LinearProblem, weights: Array, multipliers: Matrix, k: int
+        self, problem: LinearProblem, coef: Array, multipliers: Matrix, k: int
     ) -> LinearSolution:
-        coef, beta = weights[k], self._previous_beta(problem.design, multipliers, k)
+        beta = self._previous_beta(problem.design, multipliers, k)
         if beta is None and problem.softness:
             beta = problem.derivative(coef)
         elif beta is None:
@@ -166,7 +166,7 @@ class LinearSVM(Estimator):
             numbers = range(first, min(first + step, count))
             problems = [state(k) if k else leading for k in numbers]
             starts = [
-                previous and self._start(problem, *previous, k)
+                previous and self._start(problem, previous[0][k], previous[1], k)
                 for k, problem in zip(numbers, problems, strict=True)
             ]
             counted = report and (lambda finished, gap: report(first + finished, gap))
@@ -182,7 +182,10 @@ class LinearSVM(Estimator):
             problem = state(k) if k else leading
 
             def refit(freed: Design, rough: Goal) -> LinearSolution:
-                return solve([problem._replace(design=freed)], rough, [None], None)[0]
+                loose = problem._replace(design=freed)
+                coef = np.append(self.coef_[k], self.intercept_[k] / freed.offset_scale)
+                start = self._start(loose, coef, self._dual_coef, k)
+                return solve([loose], rough, [start], None)[0]
 
             check_intercept(self, problem, losses[k], refit, l1)
 

@@ -58,19 +58,19 @@ def check_intercept(
 ) -> None:
     """Warn if `refit`, given a design with a free intercept, does visibly better than `loss`."""
     design, target = problem.design, problem.target
-    far_target = False
-    if not hasattr(estimator, "classes_"):
-        far_target = abs(target.mean()) > FAR_TARGET * target.std() > 0
+    mean = float(target.sum()) / design.size
+    spread = math.sqrt(inner(target - mean, target - mean) / design.size)
+    far_target = not hasattr(estimator, "classes_") and abs(mean) > FAR_TARGET * spread > 0
     if not (far_target or _has_far_feature(design)):
         return
     constant_loss = min(
         problem.loss().measure(target - constant, np.zeros(design.size))[0]
-        for constant in (target.mean(), np.median(target))
+        for constant in (mean, np.partition(target, design.size // 2)[design.size // 2])
     )
     if not loss > VISIBLE_SHARE * constant_loss > 0:
         return
-    scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(target.mean()))
-    rough = Goal(ROUGH_VIOLATION * target.std(), max_steps=ROUGH_STEPS)
+    scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(mean))
+    rough = Goal(ROUGH_VIOLATION * spread, max_steps=ROUGH_STEPS)
     freed = refit(design.select(design.index, 1, scaling), rough)
     if loss - loss_of(freed, l1) > VISIBLE_SHARE * constant_loss:
         cause, cure = "features lie", "Centre them with StandardScaler"

@@ -12,6 +12,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
@@ -21,12 +22,13 @@ from svmcore._progress import Report
 from svmcore._threads import sleeping_threads
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS
+from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, call_passes
 from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
 from svmcore.solvers.newton import Measures, first_smoothing, kink_rounding, run_stages
 from svmcore.solvers.newton_system import (
     DIAGONAL_SHARE,
     LARGEST_ORDER,
+    SMALL_ORDER,
     NewtonSystem,
     cholesky,
     solve_factored,
@@ -37,6 +39,8 @@ from svmcore.solvers.newton_system import (
 LARGEST_ROOT = 4e6
 #: The Hessian is built pair by pair of classes if each has this many rows, up to this order.
 ROWS_PER_PAIR, LARGEST_BY_PAIRS = 20, 1000
+#: So many pairs of a small order take less time than the calls that write out the root.
+FEW_PAIRS = 10
 #: Up to this width, a Gram matrix costs no more than the conjugate gradient steps that it saves.
 LARGEST_PRECONDITIONER = 400
 #: The passes of descent that a Newton step is worth if its system can be factorised.
@@ -47,8 +51,9 @@ def _products(design: Design, coef: Array) -> Array:
     return np.array([design.product(row) for row in coef])
 
 
-def _sums(design: Design, factors: Array) -> Array:
-    return np.array([design.sum_rows(row) for row in factors])
+def _sums(design: Design, factors: Iterable[Array], weight: Array) -> Array:
+    """Return each class's Σ weight · factor · z, without a table of those products."""
+    return np.array([design.sum_rows(row * weight) for row in factors])
 
 
 def _flat_inner(A: Array, B: Array) -> float:
@@ -75,7 +80,7 @@ def _hessian(design: Design, share: Array, held: Array) -> Array:
         design.add_gram(share * (held[m] & held[n]), gram)
         hessian[spans[m], spans[m]] += gram
         hessian[spans[n], spans[n]] += gram
-        hessian[spans[n], spans[m]] = -(gram + np.tril(gram, -1).T)
+        hessian[spans[n], spans[m]] = -np.where(gram != 0, gram, gram.T)
     return hessian
 
 
@@ -110,7 +115,7 @@ def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) 
 
     def multiply(flat: Array) -> Array:
         slopes = _centre(_products(design, flat.reshape(right.shape)), held)
-        return flat + _sums(design, slopes * weight).ravel()
+        return flat + _sums(design, slopes, weight).ravel()
 
     def precondition(flat: Array) -> Array:
         rows = flat.reshape(right.shape)
@@ -135,8 +140,8 @@ class _Iterate:
         self.shares = np.zeros(self.own.shape)
         if beta is not None:
             self.shares = self.loss.project(np.ascontiguousarray(-beta / weight))
-        self.coef = _sums(design, self.beta)
-        self.smoothing, self.centre = 0.0, self.shares
+        self.coef = _sums(design, self.shares, -weight)
+        self.smoothing, self.centre, self.shifted = 0.0, self.shares, np.empty(self.own.shape)
         self.gains, self.gradient = np.empty(0), np.empty(0)  # Set by the first `measure`.
 
     @property
@@ -147,16 +152,17 @@ class _Iterate:
         self.forecast: tuple[Array, Array] | None = None
         if self.smoothing:
             held = self.shares > self.floor
-            change = _centre(self.gains, held) * (self.weight / smoothing)
-            self.forecast = held, self.gradient + _sums(self.design, change)
+            change = _sums(self.design, _centre(self.gains, held), self.weight / smoothing)
+            self.forecast = held, self.gradient + change
         self.smoothing, self.centre = smoothing, self.shares
         self._respond()
 
     def _respond(self) -> None:
         """Follow the gains with the shares and the gradient."""
-        self.shifted = self.centre + self.gains / self.smoothing
+        np.divide(self.gains, self.smoothing, out=self.shifted)
+        self.shifted += self.centre
         before, self.shares = self.shares, self.loss.project(self.shifted)
-        self.gradient += _sums(self.design, (self.shares - before) * self.weight)
+        self.gradient += _sums(self.design, map(np.subtract, self.shares, before), self.weight)
 
     def _direction(self, held: Array, gradient: Array) -> Array:
         counts = held.sum(axis=0)
@@ -166,7 +172,8 @@ class _Iterate:
         design, held = self.design.restrict(rows), np.ascontiguousarray(held[:, rows])
         weight, counts = self.weight[rows] / self.smoothing, counts[rows]
         n_pairs = len(held) * (len(held) - 1) // 2
-        if len(rows) > ROWS_PER_PAIR * n_pairs and gradient.size <= LARGEST_BY_PAIRS:
+        small = n_pairs <= FEW_PAIRS and gradient.size <= SMALL_ORDER
+        if small or (len(rows) > ROWS_PER_PAIR * n_pairs and gradient.size <= LARGEST_BY_PAIRS):
             factor = cholesky(_hessian(design, weight / counts, held), np.ones(gradient.size))
             if factor is not None:
                 return solve_factored(factor, -gradient.ravel()).reshape(gradient.shape)
@@ -180,17 +187,20 @@ class _Iterate:
         forecast, self.forecast = self.forecast, None
         held, gradient = forecast or (self.shares > self.floor, self.gradient)
         # The classes' weights sum to zero. No row resists a common move, so rounding would rule it.
-        direction = self._direction(held, gradient - gradient.mean(axis=0))
-        direction -= direction.mean(axis=0)
+        direction = self._direction(held, gradient - gradient.sum(axis=0) / len(held))
+        direction -= direction.sum(axis=0) / len(held)
         descent, smoothing = _flat_inner(self.gradient, direction), self.smoothing
         if not descent < 0:
             return forecast is None
         slope, bend = _products(self.design, direction), _flat_inner(direction, direction)
+        slope /= smoothing
         length = self.loss.search(
-            self.shifted, self.shares, slope / smoothing, descent / smoothing, bend / smoothing
+            self.shifted, self.shares, slope, descent / smoothing, bend / smoothing
         )
         self.coef = self.coef + length * direction
-        self.gains += length * slope
+        slope *= length * smoothing
+        self.gains += slope
+        del slope  # Makes room for the new shares.
         self.gains -= self.gains.max(axis=0)
         self.gradient += length * direction
         self._respond()
@@ -198,7 +208,7 @@ class _Iterate:
         if forecast is not None:
             return settled and abs(length - 1) < 1e-3
         moved = self.shares - self.centre
-        proximal = smoothing * _flat_inner(moved, moved * self.weight)
+        proximal = smoothing * inner(self.weight, np.einsum("mi,mi->i", moved, moved))
         return settled or -descent <= precision * proximal
 
     def measure(self, afresh: bool) -> Measures:
@@ -206,15 +216,15 @@ class _Iterate:
             # Only differences between a row's gains matter, and near zero they keep their digits.
             self.gains = _products(self.design, self.coef) + ~self.own
             self.gains -= self.gains.max(axis=0)
-            self.gradient = self.coef - _sums(self.design, self.beta)
+            self.gradient = self.coef + _sums(self.design, self.shares, self.weight)
         losses = -inner(self.weight, np.einsum("mi,mi->i", self.gains, self.own))
-        held, lengths = self.shares > self.floor, np.sqrt(self.design.norms)
+        held = self.shares > self.floor
         return Measures(
             objective=losses + _flat_inner(self.coef, self.coef) / 2,
             row_gap=losses - inner(self.weight, np.einsum("mi,mi->i", self.gains, self.shares)),
             mismatch=math.sqrt(_flat_inner(self.gradient, self.gradient)),
             violation=-float((self.gains * held).min()),
-            rounding=kink_rounding(inner(self.weight * (held.sum(axis=0) > 1), lengths), self.coef),
+            rounding=kink_rounding(self.weight * (held.sum(axis=0) > 1), self.design, self.coef),
         )
 
 
@@ -231,7 +241,7 @@ def solve_crammer_singer(
     """Return W and β, each with a row for each class; `beta` is a starting point."""
     iterate = _Iterate(design, labels, weight, n_classes, beta)
     direct = n_classes * design.width <= LARGEST_ORDER
-    limits = (*goal, KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES))
+    limits = (*goal, KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES) + call_passes(design))
     epochs, settled = iterate.loss.descend(
         design.native, limits, iterate.shares, iterate.coef, report
     )

@@ -39,6 +39,7 @@ class Design:
         self.split = split if n_offsets == 2 else self.size
         per_row = self.X.nnz / self.X.shape[0] if self.is_sparse else self.n_features
         self.row_entries: float = per_row + n_offsets
+        self._block_rows = max(BLOCK_ENTRIES // max(self.width, 1), LEAST_BLOCK_ROWS)
         self._norms: Array | None = None
         self._columns: Matrix = None
 
@@ -125,9 +126,8 @@ class Design:
 
     def blocks(self, rows: Array, factor: Array) -> Iterator[Array]:
         """Yield dense blocks B whose BᵀB add up to the sum of |factor| z zᵀ over the rows."""
-        step = max(BLOCK_ENTRIES // self.width, LEAST_BLOCK_ROWS)
-        for start in range(0, len(rows), step):
-            chosen = rows[start : start + step]
+        for start in range(0, len(rows), self._block_rows):
+            chosen = rows[start : start + self._block_rows]
             yield self.take(chosen, np.sqrt(np.abs(factor[chosen])))
 
     def add_gram(self, factor: Array, gram: Array, signed: bool = False) -> None:
@@ -138,7 +138,6 @@ class Design:
         if self.is_sparse and self.outer_cost < self.width**2 / 2:
             gram += self.native.sum_outer(factor).T
             return
-        for block in self.blocks((factor > 0).nonzero()[0], factor):
-            core.add_products(1.0, block, False, gram)
-        for block in self.blocks((factor < 0).nonzero()[0], factor) if signed else ():
-            core.add_products(-1.0, block, False, gram)
+        self.native.add_gram(factor, 1.0, self._block_rows, gram)
+        if signed:
+            self.native.add_gram(factor, -1.0, self._block_rows, gram)

@@ -3,7 +3,8 @@
 Coordinate descent needs few passes over well-conditioned data of any width, but may need millions
 over other data. Newton's method needs about the same number of steps on any data, but a step
 costs a factorisation. So descent gets the time that Newton's method is expected to take, and
-hands over as soon as it is not on course to finish in it. Narrow data goes straight to Newton.
+hands over as soon as it is not on course to finish in it. Narrow data goes straight to Newton,
+unless it has so few rows that Python's calls are most of a Newton step.
 """
 
 from __future__ import annotations
@@ -33,6 +34,9 @@ DENSE_ENTRY_COST = 12
 COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 #: Even the easiest problem takes descent this many passes.
 LEAST_PASSES = 25
+#: Descent visits this many entries, counting each row as so many more, in the time of Python's
+#: calls for Newton's method on a kinked loss. Fewer passes than this seldom finish narrow data.
+CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 1.2e6, 30, 50
 #: On a smaller design, a step spends most of its time holding Python's lock.
 LEAST_SHARED_ENTRIES = 200_000
 #: From this order on, BLAS's threads gain more than their spinning costs the passes. On a design
@@ -62,6 +66,18 @@ def newton_passes(design: Design, smooth: bool) -> float:
     if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
         return 0.0
     return steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
+
+
+def call_passes(design: Design) -> float:
+    """Return the passes of descent that Python's calls for a kinked loss are worth."""
+    passes = CALL_VISITS / (design.size * (design.row_entries + ROW_VISITS))
+    return passes if passes >= LEAST_TRIAL else 0.0
+
+
+def _budget(problem: LinearProblem) -> float:
+    passes = newton_passes(problem.design, problem.softness > 0)
+    # Free offsets come from the kernel SVMs, after SMO has failed with steps like descent's.
+    return passes if problem.softness or problem.sums else passes + call_passes(problem.design)
 
 
 def side_by_side(
@@ -132,7 +148,7 @@ def solve_linear(
     report: Report | None = None,
 ) -> list[LinearSolution]:
     """Solve a batch of problems over one matrix, each from its start if it has one."""
-    passes = [newton_passes(problem.design, problem.softness > 0) for problem in problems]
+    passes = [_budget(problem) for problem in problems]
     if any(passes):
         starts = descend(problems, goal, starts, passes, report)
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}

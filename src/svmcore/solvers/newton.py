@@ -71,8 +71,10 @@ class Measures(NamedTuple):
         return (goal.relative_gap + ROUNDING) * abs(self.objective) + self.rounding + 1e-300
 
 
-def kink_rounding(weighted_lengths: float, coef: Array) -> float:
-    """Return the loss that rounding may cause on rows at a kink, given their Σ weight·‖z‖."""
+def kink_rounding(weight: Array, design: Design, coef: Array) -> float:
+    """Return the loss that rounding may cause on rows at a kink: those with a nonzero `weight`."""
+    rows = (weight != 0).nonzero()[0]
+    weighted_lengths = inner(weight[rows], np.sqrt(design.norms[rows]))
     return 4 * EPSILON * weighted_lengths * math.sqrt(inner(coef.ravel(), coef.ravel()))
 
 
@@ -168,8 +170,7 @@ class _Iterate:
         self.problem, self.design = problem, problem.design
         design, target = problem.design, problem.target
         self.softness = problem.softness
-        self.lengths = np.sqrt(design.norms)
-        self.radius = float(self.lengths.max())
+        self.radius, self.loss = math.sqrt(design.norms.max()), problem.loss()
         self.spread = float(np.abs(target).sum()) / design.size
         self.penalty, self.pull = np.ones(design.width), np.zeros(design.width)
         if problem.sums is not None:
@@ -185,20 +186,32 @@ class _Iterate:
     def _gradient_at(self, beta: Array) -> Array:
         return self.penalty * self.coef + self.pull - self.design.weights_of(beta)
 
+    def _shift(self) -> Array:
+        return self.smoothing * self.centre / self.problem.weight
+
+    def _forecast(self, smoothing: float) -> tuple[Array, Array] | None:
+        """Return the curvature and gradient for a stage's first step.
+
+        Less smoothing throws most rows off the rounded parts to which they will return. So that
+        step is taken as if they had stayed (Madsen and Nielsen 1993).
+        """
+        if self.rows is None or not self.smoothing:
+            return None
+        change = self.beta - self.centre
+        change *= self.rows.curvature != 0
+        share = self.smoothing / (self.softness + smoothing)
+        return self.rows.curvature, self.gradient - share * self.design.sum_rows(change)
+
     def begin_stage(self, smoothing: float) -> None:
-        problem, last = self.problem, self.rows
-        self.forecast: tuple[Array, Array] | None = None
-        if last is not None and self.smoothing:
-            # Less smoothing throws most rows off the rounded parts to which they will return.
-            # So the first step is taken as if they had stayed (Madsen and Nielsen 1993).
-            change = np.where(last.curvature != 0, self.beta - self.centre, 0.0)
-            change *= self.smoothing / (self.softness + smoothing)
-            self.forecast = last.curvature, self.gradient - self.design.sum_rows(change)
+        problem, first = self.problem, self.rows is None
+        self.forecast = self._forecast(smoothing)
+        self.rows = None  # Frees the last stage's arrays before this one's are made.
         self.smoothing, self.centre = smoothing, self.beta
-        self.shift = smoothing * self.centre / problem.weight if smoothing else 0.0
-        self.rows = core.LossRows(problem.loss(smoothing), self.residual + self.shift)
+        if smoothing:
+            self.residual += self._shift()
+        self.rows = core.LossRows(problem.loss(smoothing), self.residual)
         self.beta = self.rows.beta
-        if last is None:
+        if first:
             self.gradient = self._gradient_at(self.beta)
         else:
             self.gradient = self.gradient - self.design.sum_rows(self.beta - self.centre)
@@ -218,12 +231,12 @@ class _Iterate:
         self.coef += length * direction
         self.gradient += length * penalised - self.design.sum_rows(slope)
         if forecast is not None:
-            return abs(length - 1) < 1e-3 and np.array_equal(curvature, rows.curvature)
+            return abs(length - 1) < 1e-3 and bool((curvature == rows.curvature).all())
         if not crossings:
             return True
         if not self.smoothing:
             return -descent <= EPSILON * inner(self.coef, self.coef)
-        moved = self.beta - self.centre
+        moved = np.subtract(self.beta, self.centre, out=slope)
         proximal = self.smoothing * inner(moved, moved / self.problem.weight)
         return -descent <= precision * proximal
 
@@ -232,14 +245,16 @@ class _Iterate:
         if afresh or self.rows is None:
             self.residual = problem.target - self.design.product(self.coef)
             self.gradient = self._gradient_at(self.beta)
+        elif self.smoothing:
+            self.residual = self.rows.residual - self._shift()
         else:
-            self.residual = self.rows.residual - self.shift
-        loss, row_gap, violation = problem.loss().measure(self.residual, self.beta)
+            self.residual = self.rows.residual
+        loss, row_gap, violation = self.loss.measure(self.residual, self.beta)
         objective = loss + inner(self.coef, self.penalty * self.coef / 2 + self.pull)
         mismatch = math.sqrt(inner(self.gradient, self.gradient))
         rounding = 0.0
         if self.rows is not None and not self.softness:
-            rounding = kink_rounding(inner(self.rows.curvature, self.lengths), self.coef)
+            rounding = kink_rounding(self.rows.curvature, self.design, self.coef)
         return Measures(objective, row_gap, mismatch, violation, rounding)
 
 
@@ -253,7 +268,7 @@ def solve_newton(
     """Solve the problem, from `start` if given. `watch` is called at each step."""
     iterate, nearness = _Iterate(problem, start), 1.0
     if start is not None and iterate.spread:
-        nearness = problem.loss().measure(iterate.residual, start.beta)[2] / iterate.spread
+        nearness = iterate.loss.measure(iterate.residual, start.beta)[2] / iterate.spread
     spread = 0.0 if problem.softness else iterate.spread
     smoothing = smoothing or first_smoothing(problem.design, problem.weight, spread, nearness)
     return run_stages(iterate, smoothing, goal, watch)

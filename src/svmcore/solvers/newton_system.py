@@ -86,7 +86,7 @@ class Gram:
 
     def update(self, curvature: Array, floor: Array | float) -> Array:
         """Return the matrix, with rounding errors that are small beside its diagonal + `floor`."""
-        if self._curvature is not None and self._worth_updating:
+        if self._curvature is not None:
             change = curvature - self._curvature
             if np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
                 self._design.add_gram(change, self._matrix, signed=True)
@@ -97,8 +97,9 @@ class Gram:
                     return self._matrix
         self._matrix: Array = np.zeros((self._design.width,) * 2, order="F")
         self._design.add_gram(curvature, self._matrix)
-        self._curvature = curvature.copy()
-        self._peak: Array = self._matrix.diagonal().copy()
+        if self._worth_updating:
+            self._curvature = curvature.copy()
+            self._peak: Array = self._matrix.diagonal().copy()
         return self._matrix
 
 
@@ -155,7 +156,7 @@ class NewtonSystem:
             part = self._design.take(rows, root)
             part[:, design.n_features :] *= unit[design.n_features :]
             matrix = np.zeros((len(rows), len(rows)), order="F")
-            core.add_products(1.0, part, True, matrix)
+            core.add_products(part, matrix)
         factor = cholesky(matrix, np.ones(len(rows)))
         if factor is None:
             return None
