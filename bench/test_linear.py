@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import svm
-from sklearn.preprocessing import normalize
+from sklearn import datasets, svm
+from sklearn.preprocessing import normalize, scale
 
 import svmcore
 
@@ -64,6 +64,32 @@ def test_faster_than_scikit_learn(benchmark, form, data, n_rows, ratio):
         assert reached >= ratio
 
 
+@pytest.mark.parametrize(
+    ("data", "scaled", "params", "ratio"),
+    [
+        ("iris", False, {}, 0.9),
+        ("iris", False, {"loss": "hinge"}, 0.7),  # scikit-learn stops unconverged.
+        ("iris", False, {"penalty": "l1"}, 1.5),
+        ("iris", True, {"loss": "hinge"}, 1),
+        ("iris", True, {"penalty": "l1"}, 0.8),
+        ("iris", True, {"multi_class": "crammer_singer"}, 0.8),
+        ("wine", False, {}, 1),
+        ("diabetes", True, {}, 0.9),
+        ("diabetes", True, {"loss": "squared_epsilon_insensitive"}, 0.9),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The penalty on the intercept")
+def test_tiny_fits_keep_up(benchmark, data, scaled, params, ratio):
+    X, y = getattr(datasets, f"load_{data}")(return_X_y=True)
+    X, name = scale(X) if scaled else X, "LinearSVR" if data == "diabetes" else "LinearSVC"
+    ours, theirs = (getattr(library, name)(random_state=0, **params) for library in (svmcore, svm))
+    benchmark.pedantic(ours.fit, (X, y), rounds=50, warmup_rounds=1)
+    if benchmark.enabled:
+        least = min(timeit.repeat(lambda: theirs.fit(X, y), number=1, repeat=50))
+        reached = benchmark.extra_info["ratio"] = least / benchmark.stats.stats.min
+        assert reached >= ratio
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_time_is_linear_in_the_rows(benchmark, form):
     benchmark.pedantic(fitting(svmcore, form, tall(1_000_000)), rounds=1)
@@ -72,12 +98,28 @@ def test_time_is_linear_in_the_rows(benchmark, form):
         assert benchmark.stats.stats.min <= 20 * tenth  # The tenth fits in the caches.
 
 
-@pytest.mark.parametrize("form", ["squared_hinge", "hinge", "l1", "insensitive"])
-def test_memory_is_a_few_vectors(form):
+def peak_bytes(fit):
     """The Newton solver allocates through NumPy, so tracing sees all of it."""
-    fit = fitting(svmcore, form, tall(1_000_000).astype(np.float32))
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= 200 * 1_000_000
+    return peak
+
+
+@pytest.mark.parametrize("form", ["squared_hinge", "hinge", "l1", "insensitive"])
+def test_memory_is_a_few_vectors(form):
+    assert peak_bytes(fitting(svmcore, form, tall(1_000_000).astype(np.float32))) <= 200 * 1_000_000
+
+
+def test_memory_of_nu_regression():
+    X = tall(100_000).astype(np.float32)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=len(X))
+    assert peak_bytes(lambda: svmcore.NuSVR(kernel="linear").fit(X, y)) <= 360 * len(X)
+
+
+def test_memory_of_the_joint_problem():
+    X = tall(20_000)
+    y = (X[:, :10] + X[:, 10:] * X[:, :1]).argmax(axis=1)
+    model = svmcore.LinearSVC(multi_class="crammer_singer")
+    assert peak_bytes(lambda: model.fit(X, y)) <= 70 * 10 * len(X)

@@ -158,7 +158,7 @@ def _duality_gap(
 def _working_set(coef: Array, violations: Array) -> Array:
     held = coef != 0
     newcomers = (~held & (violations > 0)).nonzero()[0]
-    room = max(np.count_nonzero(held), LEAST_NEWCOMERS)
+    room = max(int(np.count_nonzero(held)), LEAST_NEWCOMERS)
     if len(newcomers) > room:
         newcomers = newcomers[np.argpartition(-violations[newcomers], room)[:room]]
     held[newcomers] = True
@@ -178,11 +178,12 @@ def solve_l1(
         violations = np.where(coef != 0, np.abs(pull - np.sign(coef)), np.abs(pull) - 1)
         violation, losses = violations.max(), loss.measure(rows.residual, rows.beta)[0]
         objective = float(np.abs(coef).sum()) + losses
-        gap = _duality_gap(problem, coef, rows.residual, rows.beta, pull)
-        allowed = (goal.relative_gap + ROUNDING) * objective
+        gap, allowed = math.inf, (goal.relative_gap + ROUNDING) * objective
+        headway.note(violation, objective)
+        if violation <= goal.violation or headway.stalled or steps == goal.max_steps:
+            gap = _duality_gap(problem, coef, rows.residual, rows.beta, pull)
         if violation <= 0 or (gap <= allowed and violation <= goal.violation):
             return LinearSolution(coef, rows.beta, objective, gap, steps, True)
-        headway.note(violation, objective)
         if subproblems.gram and (steps == GRAM_STEPS or (headway.stalled and gap > allowed)):
             subproblems.gram, headway.idle = None, 0
         if headway.stalled or steps == goal.max_steps:

@@ -37,6 +37,10 @@ LEAST_PASSES = 25
 #: Descent visits this many entries, counting each row as so many more, in the time of Python's
 #: calls for Newton's method on a kinked loss. Fewer passes than this seldom finish narrow data.
 CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 1.2e6, 30, 50
+#: With a squared loss on so few rows, yet so many for each column, smoothing only adds steps.
+FEW_ROWS, ROWS_PER_COLUMN = 600, 10
+#: Beyond this C‖z‖² it is needed all the same, to reach the last digits.
+MILD_STIFFNESS = 1e8
 #: On a smaller design, a step spends most of its time holding Python's lock.
 LEAST_SHARED_ENTRIES = 200_000
 #: From this order on, BLAS's threads gain more than their spinning costs the passes. On a design
@@ -78,6 +82,13 @@ def _budget(problem: LinearProblem) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
     # Free offsets come from the kernel SVMs, after SMO has failed with steps like descent's.
     return passes if problem.softness or problem.sums else passes + call_passes(problem.design)
+
+
+def _needs_stages(problem: LinearProblem) -> bool:
+    design = problem.design
+    if not (problem.softness and ROWS_PER_COLUMN * design.width <= design.size <= FEW_ROWS):
+        return True
+    return bool((design.norms * problem.weight).max() > MILD_STIFFNESS)
 
 
 def side_by_side(
@@ -155,7 +166,9 @@ def solve_linear(
     left = [k for k in range(len(problems)) if k not in solutions]
 
     def finish(j: int, watch: Watch) -> LinearSolution:
-        return solve_newton(problems[left[j]], goal, starts[left[j]], watch)
+        problem = problems[left[j]]
+        smoothing = None if _needs_stages(problem) else 0.0
+        return solve_newton(problem, goal, starts[left[j]], watch, smoothing)
 
     if left:
         found = side_by_side(finish, [problems[k].design for k in left], report, len(solutions))

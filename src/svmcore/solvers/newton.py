@@ -269,6 +269,7 @@ def solve_newton(
     iterate, nearness = _Iterate(problem, start), 1.0
     if start is not None and iterate.spread:
         nearness = iterate.loss.measure(iterate.residual, start.beta)[2] / iterate.spread
-    spread = 0.0 if problem.softness else iterate.spread
-    smoothing = smoothing or first_smoothing(problem.design, problem.weight, spread, nearness)
+    if smoothing is None:
+        spread = 0.0 if problem.softness else iterate.spread
+        smoothing = first_smoothing(problem.design, problem.weight, spread, nearness)
     return run_stages(iterate, smoothing, goal, watch)
