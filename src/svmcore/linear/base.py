@@ -184,7 +184,7 @@ class LinearSVM(Estimator):
             def refit(freed: Design, rough: Goal) -> LinearSolution:
                 loose = problem._replace(design=freed)
                 coef = np.append(self.coef_[k], self.intercept_[k] / freed.offset_scale)
-                # With a kinked loss, the rough goal may be met too near this start.
+                # With a kinked loss, a rough fit's result depends on its start.
                 start = self._start(loose, coef, self._dual_coef, k) if problem.softness else None
                 return solve([loose], rough, [start], None)[0]
 

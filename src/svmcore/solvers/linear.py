@@ -78,10 +78,11 @@ def call_passes(design: Design) -> float:
     return passes if passes >= LEAST_TRIAL else 0.0
 
 
-def _budget(problem: LinearProblem) -> float:
+def _budget(problem: LinearProblem, goal: Goal) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
-    # Free offsets come from the kernel SVMs, after SMO has failed with steps like descent's.
-    return passes if problem.softness or problem.sums else passes + call_passes(problem.design)
+    # Without a gap to meet, descent would end a rough fit too soon, or repeat SMO's failure.
+    on_trial = not problem.softness and goal.relative_gap < np.inf
+    return passes + call_passes(problem.design) if on_trial else passes
 
 
 def _needs_stages(problem: LinearProblem) -> bool:
@@ -159,7 +160,7 @@ def solve_linear(
     report: Report | None = None,
 ) -> list[LinearSolution]:
     """Solve a batch of problems over one matrix, each from its start if it has one."""
-    passes = [_budget(problem) for problem in problems]
+    passes = [_budget(problem, goal) for problem in problems]
     if any(passes):
         starts = descend(problems, goal, starts, passes, report)
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
