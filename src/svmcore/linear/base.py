@@ -184,8 +184,9 @@ class LinearSVM(Estimator):
             def refit(freed: Design, rough: Goal) -> LinearSolution:
                 loose = problem._replace(design=freed)
                 coef = np.append(self.coef_[k], self.intercept_[k] / freed.offset_scale)
-                # With a kinked loss, a rough fit's result depends on its start.
-                start = self._start(loose, coef, self._dual_coef, k) if problem.softness else None
+                # With a kinked loss and no gap to meet, the result would depend on the start.
+                warm = problem.softness or rough.relative_gap < np.inf
+                start = self._start(loose, coef, self._dual_coef, k) if warm else None
                 return solve([loose], rough, [start], None)[0]
 
             check_intercept(self, problem, losses[k], refit, l1)

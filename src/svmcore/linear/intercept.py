@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from svmcore.solvers.design import Design
+from svmcore.solvers.linear import call_passes
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
 
 #: A feature or a target lies far from zero if its mean is this many standard deviations.
@@ -26,6 +27,8 @@ VISIBLE_SHARE = 0.05
 FREE_SCALING = 10.0
 #: The second fit ends at this violation, in standard deviations of the target, or step.
 ROUGH_VIOLATION, ROUGH_STEPS = 0.1, 100
+#: On few rows it also meets this duality gap, which lets the quicker descent have a try.
+ROUGH_GAP = 0.01
 
 
 def loss_of(solution: LinearSolution, l1: bool) -> float:
@@ -71,6 +74,8 @@ def check_intercept(
         return
     scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(mean))
     rough = Goal(ROUGH_VIOLATION * spread, max_steps=ROUGH_STEPS)
+    if not problem.softness and call_passes(design):
+        rough = rough._replace(relative_gap=ROUGH_GAP)
     freed = refit(design.select(design.index, 1, scaling), rough)
     if loss - loss_of(freed, l1) > VISIBLE_SHARE * constant_loss:
         cause, cure = "features lie", "Centre them with StandardScaler"
