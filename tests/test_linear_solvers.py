@@ -7,7 +7,7 @@ from scipy import sparse
 
 from svmcore._native import core
 from svmcore.solvers import newton_system
-from svmcore.solvers.design import Design
+from svmcore.solvers.design import Design, compressed_if_empty
 from svmcore.solvers.linear import descend
 from svmcore.solvers.linear_problem import Goal, LinearProblem
 from svmcore.solvers.newton import solve_newton
@@ -106,3 +106,14 @@ def test_weights_of_large_features_keep_their_digits(layout):
     column, beta = 1e6 * rng.random(3000), rng.random(3000)
     X, beta = np.r_[column, 1.0, column][:, None], np.r_[beta, 1e-7, -beta]
     assert Design(layout(X)).weights_of(beta)[0] == pytest.approx(1e-7, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_wide_arrays_of_zeros_are_compressed_unchanged(order):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.normal(size=(2000, 500)) * (rng.random((2000, 500)) < 0.1), order=order)
+    X[[0, 7, -1]] = 0
+    compressed = compressed_if_empty(X)
+    assert compressed.nnz == np.count_nonzero(X)
+    assert np.array_equal(compressed.toarray(), X)
+    assert isinstance(compressed_if_empty(X + 1), np.ndarray)

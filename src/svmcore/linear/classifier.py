@@ -16,7 +16,7 @@ from svmcore._weights import check_weights, class_weights
 from svmcore.linear.base import LinearSVM
 from svmcore.linear.intercept import check_intercept
 from svmcore.solvers.crammer_singer import solve_crammer_singer
-from svmcore.solvers.design import Design
+from svmcore.solvers.design import Design, compressed_if_empty
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
 
 
@@ -146,7 +146,8 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         one_against_rest = n_classes > 2 and not joint
         if self.class_weight is not None and not one_against_rest:
             weights *= factors[labels]
-        design = self._design(X, weights)
+        # Many classes make enough passes to repay a copy.
+        design = self._design(compressed_if_empty(X) if one_against_rest else X, weights)
         labels, weights = design.of_rows(labels), design.of_rows(weights)
         costs, squared = self._costs(weights), self.loss == "squared_hinge"
 

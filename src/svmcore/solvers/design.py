@@ -19,6 +19,22 @@ BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
 BLAS_ADVANTAGE = 60
 #: Beyond this Σ |β|·‖z‖², plain sums may cost an output its seventh digit.
 LARGEST_MAGNIFICATION = 1e10
+#: Dense rows this wide and this empty are passed over faster as CSR, in arrays of this many entries.
+LEAST_COMPRESSED_WIDTH, MOST_COMPRESSED_SHARE, LEAST_COMPRESSED_ENTRIES = 200, 0.25, 10**6
+
+
+def compressed_if_empty(X: Matrix) -> Matrix:
+    """Return a large, wide array of mostly zeros as CSR. The copy takes about ten passes."""
+    n_rows, width = X.shape
+    if sparse.issparse(X) or width < LEAST_COMPRESSED_WIDTH or X.size < LEAST_COMPRESSED_ENTRIES:
+        return X
+    stored = (X != 0).ravel()
+    if np.count_nonzero(stored) > MOST_COMPRESSED_SHARE * X.size:
+        return X
+    at, firsts = np.flatnonzero(stored), width * np.arange(n_rows + 1)
+    starts, values = np.searchsorted(at, firsts), X.take(at)
+    at -= np.repeat(firsts[:-1], np.diff(starts))
+    return sparse.csr_array((values, at.astype(np.int32), starts), shape=X.shape)
 
 
 class Design:
