@@ -19,6 +19,7 @@ from svmcore._typing import Array, Input, Matrix
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
 _SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
+_FAR = 16  # The gamma·|x − c|² from which the core stops expanding distances.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
 
 
@@ -39,12 +40,16 @@ def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
     return 3 * stored_per_row + 8 < n_features
 
 
+def _sample(X: Matrix) -> Matrix:
+    return X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
+
+
 def _median_centre(X: Matrix) -> tuple[Array, float, float]:
     """Return each feature's median in a sample, and the non-zeros per row with and without it.
 
     A median ignores outliers, and leaves one-hot columns mostly zero even when standardised.
     """
-    sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
+    sample = _sample(X)
     n_rows, common, rare = sample.shape[0], slice(None), 0
     if sparse.issparse(sample):
         features, counts = np.unique(sample.indices, return_counts=True)
@@ -93,6 +98,11 @@ class Features:
             ends = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if sparse.issparse(X) else X
             nearest = np.where(self.centre > 0, ends.min(axis=0), -ends.max(axis=0))
             self.centre[distant & (nearest < np.abs(self.centre) / 2)] = 0.0
+        if gamma and isinstance(X, np.ndarray) and not small:
+            # Rows far from the centre take differences of all features, one column at a time.
+            with np.errstate(over="ignore"):
+                far = gamma * np.square(_sample(X) - self.centre).sum(axis=1) > _FAR
+            centred += far.mean() * X.shape[1]
         self.compressed = not small and _sparse_pays(centred, X.shape[1])
         self.points = self._points(X)
 
