@@ -81,8 +81,10 @@ def _float_values(X: Input) -> tuple[Input, list[str] | None]:
     names = None
     if type(X).__name__ == "DataFrame" and _library(X) in ("pandas", "polars"):
         names = X.columns if _library(X) == "polars" else X.columns.tolist()
-        if set(map(type, names)) != {str} or len(set(names)) < len(names):
+        kinds = set(map(type, names))
+        if kinds not in ({str}, {int}) or len(set(names)) < len(names):
             return X, None
+        names = names if kinds == {str} else None  # As in scikit-learn, numbers are no names.
         values = X.to_numpy()
     elif type(X) in (list, np.ndarray):
         values = np.asarray(X)

@@ -99,10 +99,11 @@ class Features:
             nearest = np.where(self.centre > 0, ends.min(axis=0), -ends.max(axis=0))
             self.centre[distant & (nearest < np.abs(self.centre) / 2)] = 0.0
         if gamma and isinstance(X, np.ndarray) and not small:
-            # Rows far from the centre take differences of all features, one column at a time.
+            # A row far from the centre takes differences of all features, one column at a time,
+            # which costs as much as storing a quarter of them.
             with np.errstate(over="ignore"):
                 far = gamma * np.square(_sample(X) - self.centre).sum(axis=1) > _FAR
-            centred += far.mean() * X.shape[1]
+            centred += far.mean() * X.shape[1] / 4
         self.compressed = not small and _sparse_pays(centred, X.shape[1])
         self.points = self._points(X)
 
