@@ -15,17 +15,18 @@ import svmcore
 from svmcore.kernels import Kernel, KernelOperator
 
 # A process of its own, so that its peak memory is that of the fit.
-SCALING = """
-import json, resource, sys, time
+SCALING = r"""
+import json, re, sys, time
 import numpy as np, svmcore
+def peak():  # Unlike ru_maxrss, this does not inherit the parent's peak.
+    return int(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1]) / 2**10
 rng = np.random.default_rng(0)
 X = rng.normal(size=(int(sys.argv[1]), 10))
 y = X[:, 0] * X[:, 1] + X[:, 2] + 0.05 * rng.normal(size=len(X)) > 0
-before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+before, began = peak(), time.perf_counter()
 model = svmcore.SVC().fit(X, y)
-seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-megabytes = (peak - before) / (2**20 if sys.platform == "darwin" else 2**10)
-print(json.dumps([seconds, len(X) * len(model.support_), megabytes, X.nbytes / 2**20]))
+seconds = time.perf_counter() - began
+print(json.dumps([seconds, len(X) * len(model.support_), peak() - before, X.nbytes / 2**20]))
 """
 
 
@@ -64,6 +65,7 @@ def test_second_thread(benchmark):
         assert gain > 1.5  # The aim is 1.8.
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_ten_times_the_rows(benchmark):
     def fit(n_rows):
         return json.loads(subprocess.check_output([sys.executable, "-c", SCALING, str(n_rows)]))
