@@ -19,7 +19,7 @@ BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
 BLAS_ADVANTAGE = 60
 #: Beyond this Σ |β|·‖z‖², plain sums may cost an output its seventh digit.
 LARGEST_MAGNIFICATION = 1e10
-#: Dense rows this wide and this empty are passed over faster as CSR, in arrays of this many entries.
+#: Passes over an array this wide, this empty and this large are faster on a CSR copy.
 LEAST_COMPRESSED_WIDTH, MOST_COMPRESSED_SHARE, LEAST_COMPRESSED_ENTRIES = 200, 0.25, 10**6
 
 
