@@ -5,9 +5,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import sparse
+from generated import text
 from sklearn import datasets, svm
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import scale
 
 import svmcore
 
@@ -24,13 +24,6 @@ FORMS = {
 
 def tall(n_rows):
     return np.random.default_rng(0).normal(size=(n_rows, 20))
-
-
-def text(n_rows, n_words=50_000, length=60):
-    """Return unit rows of word counts that follow Zipf's law."""
-    words = (n_words ** np.random.default_rng(0).random(n_rows * length)).astype(np.int32) - 1
-    rows = np.arange(n_rows, dtype=np.int32).repeat(length)
-    return normalize(sparse.csr_matrix((np.log(words + 2.0), (rows, words)), (n_rows, n_words)))
 
 
 def fitting(library, form, X):

@@ -8,9 +8,8 @@ import timeit
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from generated import text
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
-from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 import svmcore
@@ -38,12 +37,9 @@ def one_hot(n_rows):
     ) * 1.0, y
 
 
-def text(n_rows, n_words=100_000, length=50):
-    rng = np.random.default_rng(0)
-    words = (n_words ** rng.random(n_rows * length)).astype(np.int32) - 1
-    rows = np.arange(n_rows, dtype=np.int32).repeat(length)
-    X = normalize(sparse.csr_matrix((np.log(words + 2.0), (rows, words)), (n_rows, n_words)))
-    score = X @ rng.normal(size=n_words)
+def labelled_text(n_rows, n_words=100_000):
+    X = text(n_rows, n_words, length=50)
+    score = X @ np.random.default_rng(1).normal(size=n_words)
     return X, score > np.median(score)
 
 
@@ -74,7 +70,7 @@ CASES = {
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
     "99:1": ("SVC", {}, lambda: classes(30_000, weights=[0.99], flip_y=0)),
     "one-hot": ("SVC", {}, lambda: one_hot(8000)),
-    "text": ("SVC", {}, lambda: text(3000)),
+    "text": ("SVC", {}, lambda: labelled_text(3000)),
     "float32": ("SVC", {}, lambda: converted(np.float32, *classes(8000))),
     "DataFrame": ("SVC", {}, lambda: converted(pd.DataFrame, *classes(300))),
 }

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from svmcore._native import core
@@ -11,3 +13,11 @@ def instruction_set(request):
         pytest.skip(f"this CPU lacks {request.param}")
     yield request.param
     core.choose_instruction_set(before)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_works():
+    """A shell starts background jobs with SIGINT ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
