@@ -18,8 +18,8 @@ static const double BIAS_ROUNDOFFS = 3;
 static const double DEVIATIONS = 6;
 /* Summing a tile in the search's precision: variance, in squared roundoffs for each term. */
 static const double SUMMING_VARIANCE = 4;
-/* Real errors are some fifty times below the bound. So it may exceed the residuals' scale a little,
- * and a small share of it covers the likely extremes. */
+/* Real errors are ten to fifty times below the bound. So it may exceed the residuals' scale a
+ * little, and a small share of it covers the likely extremes. */
 static const double LOST = 2, LIKELY_SHARE = 0.1;
 /* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
 static const double NOTABLE_ERROR = 0.1, DEAR_CYCLES = 8;
@@ -152,7 +152,7 @@ static void extremes(const svm_solver *s, int g, double share, double *max_rise,
 }
 
 /* List in s->rows the variables whose error leaves the gap in doubt. */
-static int32_t list_doubtful(svm_solver *s, double tol)
+static int32_t list_doubtful(svm_solver *s, double tol, double likely_share)
 {
     int32_t count = 0;
     for (int g = 0; g < s->n_groups; g++) {
@@ -162,17 +162,19 @@ static int32_t list_doubtful(svm_solver *s, double tol)
         double spare =
             isfinite(max_rise - min_fall) ? 0.45 * svm_larger(tol - (max_rise - min_fall), 0) : 0;
         for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
-            double reach = svm_larger(s->error[i] - spare, LIKELY_SHARE * s->error[i]);
+            double reach = svm_larger(s->error[i] - spare, likely_share * s->error[i]);
             s->rows[count] = i;
-            count += svm_rise(s, i) + reach > max_rise || svm_fall(s, i) - reach < min_fall;
+            count += s->error[i] > 0 &&
+                     (svm_rise(s, i) + reach >= max_rise || svm_fall(s, i) - reach <= min_fall);
         }
     }
     return count;
 }
 
-static bool recompute_doubtful(svm_solver *s, double tol)
+/* Raises `likely_share` to twice the largest share of its bound that an error turns out to take. */
+static bool recompute_doubtful(svm_solver *s, int32_t count, double *likely_share)
 {
-    int32_t count = list_doubtful(s, tol), size = s->problem.size;
+    int32_t size = s->problem.size;
     double *searched = s->active.residual; /* unused until the next activation */
     for (int32_t k = 0; k < count; k++) searched[k] = s->residual[s->rows[k]];
     if (!svm_recompute(s, s->rows, count, SVM_FLOAT64)) return false;
@@ -180,7 +182,9 @@ static bool recompute_doubtful(svm_solver *s, double tol)
     bool bound_held = true;
     for (int32_t k = 0; k < count; k++) {
         int32_t i = s->rows[k];
-        bound_held &= fabs(searched[k] - s->residual[i]) <= s->error[i] / 2 + 4 * resolution;
+        double error = fabs(searched[k] - s->residual[i]) - 4 * resolution;
+        bound_held &= error <= s->error[i] / 2;
+        *likely_share = svm_larger(2 * error / s->error[i], *likely_share);
         s->error[i] = 0;
     }
     if (bound_held) return true;
@@ -192,15 +196,14 @@ bool svm_certify(svm_solver *s, double tol, double *widest_gap)
 {
     if (!add_search_errors(s)) return false;
     /* Recomputing moves the extremes, which can put more residuals in doubt. */
-    for (int attempt = 0; attempt < 2; attempt++) {
-        if (!recompute_doubtful(s, tol)) return false;
-        *widest_gap = 0;
-        for (int g = 0; g < s->n_groups; g++) {
-            double max_rise, min_fall;
-            extremes(s, g, 1, &max_rise, &min_fall);
-            *widest_gap = svm_larger(max_rise - min_fall, *widest_gap);
-        }
-        if (*widest_gap <= tol) break;
+    double likely_share = LIKELY_SHARE;
+    for (int32_t count; (count = list_doubtful(s, tol, likely_share)) > 0;)
+        if (!recompute_doubtful(s, count, &likely_share)) return false;
+    *widest_gap = 0;
+    for (int g = 0; g < s->n_groups; g++) {
+        double max_rise, min_fall;
+        extremes(s, g, 1, &max_rise, &min_fall);
+        *widest_gap = svm_larger(max_rise - min_fall, *widest_gap);
     }
     return true;
 }
