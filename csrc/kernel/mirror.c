@@ -10,6 +10,7 @@
 #include "simd/mirror.h"
 
 typedef struct {
+    svm_product product; /* first, so that `adding` can take this task for its context */
     svm_reduction adding;
     const double *U;
     int64_t n_rows, n_outputs;
@@ -19,7 +20,7 @@ typedef struct {
 static void mirror_tile(const void *context, const svm_tile *tile)
 {
     const mirroring *task = context;
-    task->adding.consume(task->adding.context, tile);
+    task->adding.consume(task, tile);
     int64_t panel = tile->first_row / svm_panel_lanes(tile->precision);
     double *share = task->shares + panel * task->n_outputs * tile->n_columns + tile->first_column;
     for (int64_t k = 0; k < task->n_outputs; k++)
@@ -46,11 +47,13 @@ svm_status svm_apply_mirrored(const svm_piece *piece, const svm_weights *V, cons
     int64_t size = n_outputs * n_columns;
     memset(out, 0, piece->n_rows * n_outputs * sizeof *out);
 
-    svm_product product = {.weights = *V, .out = out};
-    mirroring task = {svm_adding(&product), U, piece->n_rows, n_outputs,
-                      svm_allocate(&run, n_panels * size, sizeof(double))};
-    svm_reduction both = task.adding;
-    both.consume = mirror_tile, both.context = &task, both.cycles *= 4;
+    mirroring task = {.product = {*V, out},
+                      .U = U,
+                      .n_rows = piece->n_rows,
+                      .n_outputs = n_outputs,
+                      .shares = svm_allocate(&run, n_panels * size, sizeof(double))};
+    svm_reduction both = task.adding = svm_adding(&task.product);
+    both.consume = mirror_tile, both.weights = NULL, both.cycles *= 4;
     svm_pack slab = {0};
     if (task.shares && svm_sweep_piece(&run, piece, &slab, &both)) {
         add_shares(task.shares, task.shares + size, n_panels - 1, size);

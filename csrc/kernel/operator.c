@@ -5,6 +5,8 @@
 
 #include "runtime/pool.h"
 
+enum { DOUBLES_PER_CACHE_LINE = 8 };
+
 static void store_tile(const void *context, const svm_tile *tile)
 {
     void *const *destinations = (void *const *)context + tile->first_column;
@@ -22,27 +24,48 @@ svm_reduction svm_storing(void *const *destinations)
     return (svm_reduction){.consume = store_tile, .context = destinations, .cycles = 0.25};
 }
 
+static void clear_sums(const void *context, const svm_tile *tile)
+{
+    const svm_product *product = context;
+    int64_t n_outputs = product->weights.n_outputs;
+    memset(tile->scratch, 0, n_outputs * svm_panel_lanes(tile->precision) * sizeof(double));
+    /* In a solver, another core's cache is likely to hold these rows' outputs. */
+    for (int32_t lane = 0; n_outputs == 1 && lane < tile->lanes; lane += DOUBLES_PER_CACHE_LINE)
+        __builtin_prefetch(product->out + tile->first_row + lane, 1);
+}
+
 static void add_tile(const void *context, const svm_tile *tile)
 {
     const svm_product *product = context;
-    int64_t n_outputs = product->weights.n_outputs, width = svm_panel_lanes(tile->precision);
-    double *sums = tile->scratch;
-    if (tile->first) memset(sums, 0, n_outputs * width * sizeof *sums);
     tile->kernels->reduce(tile->values, tile->count, tile->lanes, &product->weights,
-                          tile->first_column, tile->n_columns, sums);
-    if (!tile->last) return;
-    double *out = product->out + tile->first_row * n_outputs;
-    for (int32_t lane = 0; lane < tile->lanes; lane++)
-        for (int64_t k = 0; k < n_outputs; k++) out[lane * n_outputs + k] += sums[k * width + lane];
+                          tile->first_column, tile->n_columns, tile->scratch);
+}
+
+static void add_sums(const void *context, const svm_tile *tile)
+{
+    const svm_product *product = context;
+    int64_t n_outputs = product->weights.n_outputs, width = svm_panel_lanes(tile->precision);
+    const double *restrict sums = tile->scratch;
+    double *restrict out = product->out + tile->first_row * n_outputs;
+    if (n_outputs == 1)
+        for (int32_t lane = 0; lane < tile->lanes; lane++) out[lane] += sums[lane];
+    else
+        for (int32_t lane = 0; lane < tile->lanes; lane++)
+            for (int64_t k = 0; k < n_outputs; k++)
+                out[lane * n_outputs + k] += sums[k * width + lane];
 }
 
 svm_reduction svm_adding(const svm_product *product)
 {
-    size_t n_outputs = product->weights.n_outputs;
-    return (svm_reduction){.consume = add_tile,
+    const svm_weights *weights = &product->weights;
+    size_t n_outputs = weights->n_outputs;
+    return (svm_reduction){.begin = clear_sums,
+                           .consume = add_tile,
+                           .end = add_sums,
                            .context = product,
                            .scratch_bytes = n_outputs * svm_padded(1) * sizeof(double),
-                           .cycles = product->weights.outputs ? 0.5 : (double)n_outputs / 32};
+                           .weights = n_outputs == 1 && !weights->outputs ? weights->values : NULL,
+                           .cycles = weights->outputs ? 0.5 : (double)n_outputs / 32};
 }
 
 svm_status svm_block(const svm_piece *piece, const svm_monitor *monitor, void *out)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/pool.h"
+#include "simd/packing.h"
 
 /* Cycles to fetch and place one feature, and one point. */
 static const double FEATURE_CYCLES = 2, POINT_CYCLES = 30;
@@ -83,7 +84,7 @@ static void pack_panel(const packing *task, int32_t first, int32_t lanes)
         for (int32_t i = 0; i < lanes; i++) pack_csr_point(pack, first + i);
         return;
     }
-    const svm_tile_kernels *kernels = SVM_PICK(svm_tile, pack->precision);
+    const svm_packing_kernels *kernels = SVM_PICK(svm_packing, pack->precision);
     char *to = pack->values + svm_size_of(pack->precision) * first * points->matrix.n_features;
     if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
     else if (task->role == SVM_AS_ROWS)

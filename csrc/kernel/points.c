@@ -7,7 +7,7 @@
 #include "runtime/cpu.h"
 #include "runtime/pool.h"
 #include "runtime/select.h"
-#include "simd/tile.h"
+#include "simd/packing.h"
 
 enum { ENTRIES_PER_CHUNK = 1 << 14, PARTIAL_SUMS = 8 };
 
@@ -15,7 +15,7 @@ svm_vector svm_point(const svm_points *points, int32_t row, double *scratch)
 {
     const svm_matrix *matrix = &points->matrix;
     if (points->kind == SVM_DENSE) {
-        SVM_PICK(svm_tile, SVM_FLOAT64)->pack_rows(matrix, points->centre, &row, 1, scratch);
+        SVM_PICK(svm_packing, SVM_FLOAT64)->pack_rows(matrix, points->centre, &row, 1, scratch);
         return (svm_vector){scratch, NULL, matrix->n_features};
     }
     int64_t begin = matrix->row_start[row];
@@ -77,7 +77,7 @@ static int64_t compress_row(const preparation *task, int32_t row, int32_t *featu
     const double *centre = task->points->centre;
     int64_t count = 0;
     if (!source->features) {
-        SVM_PICK(svm_tile, SVM_FLOAT64)->pack_rows(source, centre, &row, 1, values);
+        SVM_PICK(svm_packing, SVM_FLOAT64)->pack_rows(source, centre, &row, 1, values);
         for (int32_t k = 0; k < source->n_features; k++) {
             double value = values[k];
             features[count] = k, values[count] = value;

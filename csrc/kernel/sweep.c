@@ -7,6 +7,7 @@
 #include "kernel/model.h"
 #include "kernel/sparse_panel.h"
 #include "runtime/pool.h"
+#include "simd/metric.h"
 
 /* Enough work to hide the cost of claiming it. */
 static const double CHUNK_CYCLES = 2e4;
@@ -67,31 +68,47 @@ static void measure_far_column(const svm_pack *columns, int32_t column, const sv
     svm_columns dense = {.values = values,
                          .terms = columns->terms + svm_size_of(tile->precision) * column,
                          .count = 1};
-    tile->kernels->dense_metric(panel, &dense, INFINITY, line);
+    svm_destination to = {.tile = line};
+    SVM_PICK(svm_metrics, tile->precision)->dense(panel, &dense, INFINITY, &to);
 }
 
-static void measure_tile(const sweep *task, int32_t first, const svm_sparse_panel *sparse,
-                         const svm_tile *tile, char *values)
+static bool any_is_far(const sweep *task, const svm_columns *these)
+{
+    if (-task->columns->points->largest_norm / 2 >= task->far) return false;
+    bool any = false;
+    for (int32_t c = 0; c < these->count; c++)
+        any |= svm_read(these->terms, task->columns->precision, c) < task->far;
+    return any;
+}
+
+/* Returns true if the metric has also done the work of the transform and the reduction. */
+static bool measure_tile(const sweep *task, int32_t first, const svm_sparse_panel *sparse,
+                               const svm_tile *tile, char *values)
 {
     const svm_pack *rows = task->rows, *columns = task->columns;
+    const svm_metric_kernels *metrics = SVM_PICK(svm_metrics, tile->precision);
     size_t size = svm_size_of(tile->precision);
     int32_t depth = rows->points->matrix.n_features, column = tile->first_column;
     bool wide = svm_is_wide(rows->points);
     svm_panel panel = {wide ? sparse->lines : rows->values + size * first * depth,
                        rows->terms + size * first, depth, tile->lanes};
     svm_columns these = {.terms = columns->terms + size * column, .count = tile->count};
+    svm_destination to = {values, NULL, task->kernel->gamma, tile->scratch};
+    if (task->kernel->transform == SVM_RBF && task->reduction->weights)
+        to.weights = task->reduction->weights + column;
     if (rows->points->kind == SVM_DENSE) {
         these.values = columns->values + size * column * depth;
-        tile->kernels->dense_metric(&panel, &these, task->far, values);
-        return;
+        metrics->dense(&panel, &these, task->far, &to);
+        return to.weights != NULL;
     }
     these.values = columns->values;
     these.features = columns->features;
     these.n_parts = columns->n_parts;
     these.start = columns->start + column * (columns->n_parts + 1L);
-    tile->kernels->sparse_metric(&panel, sparse->line_of, &these, values);
-    if (-columns->points->largest_norm / 2 >= task->far) return;
-    for (int32_t c = 0; c < tile->count; c++) {
+    bool any_far = any_is_far(task, &these);
+    if (any_far) to.weights = NULL;
+    metrics->sparse(&panel, sparse->line_of, &these, &to);
+    for (int32_t c = 0; any_far && c < tile->count; c++) {
         char *line = values + c * SVM_PANEL_BYTES;
         if (svm_read(these.terms, tile->precision, c) >= task->far) continue;
         if (wide)
@@ -99,6 +116,7 @@ static void measure_tile(const sweep *task, int32_t first, const svm_sparse_pane
                                  line);
         else measure_far_column(columns, column + c, &panel, tile, line);
     }
+    return to.weights != NULL;
 }
 
 static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *sparse, void *scratch)
@@ -115,20 +133,24 @@ static void sweep_panel(const sweep *task, int32_t first, svm_sparse_panel *spar
                      .scratch = scratch};
     if (svm_is_wide(rows->points) && !svm_sparse_panel_load(task->run, sparse, rows, first))
         return;
+    const svm_reduction *reduction = task->reduction;
+    if (reduction->begin) reduction->begin(reduction->context, &tile);
     int32_t until_check = task->tiles_per_check;
     for (int32_t column = task->begin; column < task->end; column += tile.count) {
         tile.first_column = column;
         tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, task->end - column);
-        tile.first = column == task->begin;
-        tile.last = column + tile.count == task->end;
-        if (svm_has_features(rows->points)) measure_tile(task, first, sparse, &tile, values);
+        bool done = false;
+        if (svm_has_features(rows->points)) done = measure_tile(task, first, sparse, &tile, values);
         else gather_tile(task, first, &tile, values);
-        tile.kernels->transform(task->kernel, tile.count, tile.lanes, values);
-        task->reduction->consume(task->reduction->context, &tile);
+        if (!done) {
+            tile.kernels->transform(task->kernel, tile.count, tile.lanes, values);
+            reduction->consume(reduction->context, &tile);
+        }
         if (--until_check > 0) continue;
         if (svm_run_stopped(task->run)) return;
         until_check = task->tiles_per_check;
     }
+    if (reduction->end) reduction->end(reduction->context, &tile);
 }
 
 static void sweep_chunks(void *context, svm_job *job)

@@ -17,14 +17,18 @@ typedef struct {
     int32_t lanes, count; /* the rows and columns of this tile */
     int32_t n_columns;    /* of the whole piece */
     void *scratch;        /* the reduction's own, kept from a panel's first tile to its last */
-    bool first, last;
 } svm_tile;
 
-/* What becomes of the tiles. A panel's tiles may come in several runs from first to last. */
+typedef void svm_tile_step(const void *context, const svm_tile *tile);
+
+/* What becomes of the tiles. A panel's tiles come in runs, each between a `begin` and an `end` if
+ * those are given. Only the columns of a function take more than one run. */
 typedef struct {
-    void (*consume)(const void *context, const svm_tile *tile);
+    svm_tile_step *begin, *consume, *end;
     const void *context;
     size_t scratch_bytes;
+    /* Given if `consume` only adds tile x weights to the scratch space, so a metric may do it. */
+    const double *weights;
     double cycles; /* for each entry */
 } svm_reduction;
 

@@ -53,15 +53,20 @@ static heap heap_of(const heap *all, int64_t row)
     return (heap){all->squared + row * all->size, all->columns + row * all->size, all->size};
 }
 
-static void select_tile(const void *context, const svm_tile *tile)
+static void clear_heaps(const void *context, const svm_tile *tile)
 {
-    const double *closeness = (const double *)tile->values;
-    double best[PANEL], *to_beat = tile->scratch;
-    for (int32_t lane = 0; tile->first && lane < tile->lanes; lane++) {
+    double *to_beat = tile->scratch;
+    for (int32_t lane = 0; lane < tile->lanes; lane++) {
         heap row = heap_of(context, tile->first_row + lane);
         for (int32_t j = 0; j < row.size; j++) row.squared[j] = INFINITY, row.columns[j] = 0;
         to_beat[lane] = -INFINITY;
     }
+}
+
+static void select_tile(const void *context, const svm_tile *tile)
+{
+    const double *closeness = (const double *)tile->values;
+    double best[PANEL], *to_beat = tile->scratch;
     SVM_PICK(svm_extremes, SVM_FLOAT64)->largest(closeness, tile->count, tile->lanes, best);
     for (int32_t lane = 0; lane < tile->lanes; lane++) {
         if (best[lane] <= to_beat[lane]) continue;
@@ -72,7 +77,11 @@ static void select_tile(const void *context, const svm_tile *tile)
         }
         to_beat[lane] = row.squared[0] / -2;
     }
-    for (int32_t lane = 0; tile->last && lane < tile->lanes; lane++)
+}
+
+static void sort_heaps(const void *context, const svm_tile *tile)
+{
+    for (int32_t lane = 0; lane < tile->lanes; lane++)
         sort_heap(heap_of(context, tile->first_row + lane));
 }
 
@@ -80,22 +89,26 @@ svm_status svm_nearest(const svm_piece *piece, int32_t k, const svm_monitor *mon
                        double *squared, int32_t *columns)
 {
     heap all = {squared, columns, k};
-    svm_reduction selecting = {
-        .consume = select_tile, .context = &all, .scratch_bytes = SVM_PANEL_BYTES, .cycles = 0.25};
+    svm_reduction selecting = {.begin = clear_heaps,
+                               .consume = select_tile,
+                               .end = sort_heaps,
+                               .context = &all,
+                               .scratch_bytes = SVM_PANEL_BYTES,
+                               .cycles = 0.25};
     return svm_reduce(piece, monitor, selecting);
 }
 
 /* ---- Shifted sums ---- */
 
 typedef struct {
+    svm_product product; /* first, so that `adding` can take this task for its context */
     svm_reduction adding;
     double rate;
-    int32_t n_outputs;
 } shifting;
 
-/* The scratch space; that of `adding`, a line of sums for each output, comes last. */
+/* In the scratch space, after the line of sums that `adding` keeps for each output. */
 typedef struct {
-    double shift[PANEL], weights[SVM_TILE_COLUMNS * PANEL], sums[];
+    double shift[PANEL], weights[SVM_TILE_COLUMNS * PANEL];
 } shifted_panel;
 
 /* A row that meets a nearer column rescales its sums (Milakov and Gimelshein 2018). */
@@ -103,32 +116,31 @@ static void add_shifted_tile(const void *context, const svm_tile *tile)
 {
     const shifting *task = context;
     const svm_extreme_kernels *kernels = SVM_PICK(svm_extremes, SVM_FLOAT64);
-    shifted_panel *panel = tile->scratch;
-    double best[PANEL];
-    kernels->largest(tile->values, tile->count, tile->lanes, tile->first ? panel->shift : best);
-    for (int32_t lane = 0; !tile->first && lane < tile->lanes; lane++) {
+    shifted_panel *panel = (shifted_panel *)((char *)tile->scratch + task->adding.scratch_bytes);
+    double best[PANEL], *sums = tile->scratch;
+    bool first = tile->first_column == 0;
+    kernels->largest(tile->values, tile->count, tile->lanes, first ? panel->shift : best);
+    for (int32_t lane = 0; !first && lane < tile->lanes; lane++) {
         if (!(best[lane] > panel->shift[lane])) continue;
         double decay = exp(task->rate * (panel->shift[lane] - best[lane]));
-        for (int64_t k = 0; k < task->n_outputs; k++) panel->sums[k * PANEL + lane] *= decay;
+        for (int64_t k = 0; k < task->product.weights.n_outputs; k++)
+            sums[k * PANEL + lane] *= decay;
         panel->shift[lane] = best[lane];
     }
     kernels->shifted_exp(tile->values, tile->count, tile->lanes, panel->shift, task->rate,
                          panel->weights);
     svm_tile weights = *tile;
     weights.values = (const char *)panel->weights;
-    weights.scratch = panel->sums;
-    task->adding.consume(task->adding.context, &weights);
+    task->adding.consume(task, &weights);
 }
 
 svm_status svm_shifted_sums(const svm_piece *piece, double gamma, const svm_weights *weights,
                             const svm_monitor *monitor, double *out)
 {
     memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
-    svm_product product = {.weights = *weights, .out = out};
-    shifting task = {svm_adding(&product), 2 * gamma, weights->n_outputs};
-    svm_reduction adding = {.consume = add_shifted_tile,
-                            .context = &task,
-                            .scratch_bytes = sizeof(shifted_panel) + task.adding.scratch_bytes,
-                            .cycles = task.adding.cycles + 0.75};
-    return svm_reduce(piece, monitor, adding);
+    shifting task = {.product = {*weights, out}, .rate = 2 * gamma};
+    svm_reduction shifted = task.adding = svm_adding(&task.product);
+    shifted.consume = add_shifted_tile, shifted.weights = NULL;
+    shifted.scratch_bytes += sizeof(shifted_panel), shifted.cycles += 0.75;
+    return svm_reduce(piece, monitor, shifted);
 }

@@ -1,0 +1,157 @@
+/* Flags and extents are constants wherever these functions are inlined. */
+#include "simd/metric.h"
+
+#include <math.h>
+
+#include "simd/elementary.h"
+#include "simd/register_tile.h"
+
+enum { SPARSE_STRIP = 4 }; /* at least STRIP */
+
+/* Copies of the arguments, which stores to the tile cannot alias. */
+typedef struct {
+    svm_panel panel;
+    svm_columns columns;
+    svm_destination to;
+    const int32_t *line_of;
+    const real *weights;
+    real rate, far;
+} task;
+
+/* Deliver the metric of one column for one vector of lanes. */
+INLINE void deliver(bool fused, const task *t, vec metric, int32_t column, int32_t lane,
+                    vec *total)
+{
+    if (!fused) store((real *)t->to.tile + column * PANEL + lane, metric);
+    else *total = multiply_add(vector_exp2(metric * t->rate), splat(t->weights[column]), *total);
+}
+
+INLINE vec sum_of_terms(const task *t, int32_t column, int32_t lane)
+{
+    return load((const real *)t->panel.terms + lane) + ((const real *)t->columns.terms)[column];
+}
+
+/* ---- Dense columns ---- */
+
+INLINE void dense_group_by(bool differences, bool fused, int group, int strip, const task *t,
+                           int32_t first, int32_t lane, vec *totals)
+{
+    vec sums[GROUP][STRIP];
+    UNROLL for (int c = 0; c < group; c++)
+        UNROLL for (int v = 0; v < strip; v++)
+            sums[c][v] = differences ? splat(0) : sum_of_terms(t, first + c, lane + v * LANES);
+    int64_t depth = t->panel.depth;
+    register_tile(differences, group, strip, (const real *)t->panel.lines + lane,
+                  (const real *)t->columns.values + first * depth, depth, sums);
+    UNROLL for (int c = 0; c < group; c++)
+        UNROLL for (int v = 0; v < strip; v++)
+            deliver(fused, t, differences ? sums[c][v] * (real)-0.5 : sums[c][v], first + c,
+                    lane + v * LANES, &totals[v]);
+}
+
+INLINE void dense_group(bool fused, int group, int strip, const task *t, int32_t first,
+                        int32_t lane, vec *totals)
+{
+    bool any_far = false;
+    UNROLL for (int c = 0; c < group; c++)
+        any_far |= ((const real *)t->columns.terms)[first + c] < t->far;
+    if (any_far) dense_group_by(true, fused, group, strip, t, first, lane, totals);
+    else dense_group_by(false, fused, group, strip, t, first, lane, totals);
+}
+
+INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec *totals)
+{
+    int32_t first = 0, count = t->columns.count;
+    for (; first + GROUP <= count; first += GROUP)
+        dense_group(fused, GROUP, strip, t, first, lane, totals);
+    for (; first + 2 <= count; first += 2) dense_group(fused, 2, strip, t, first, lane, totals);
+    if (first < count) dense_group(fused, 1, strip, t, first, lane, totals);
+}
+
+/* ---- Sparse columns ---- */
+
+/* Even and odd entries have their own sums, which hides the latency of the additions. */
+INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *line_of,
+                        int32_t part, int32_t lane, vec *totals)
+{
+    const real *lines = (const real *)t->panel.lines + lane, *values = t->columns.values;
+    const int32_t *features = t->columns.features;
+    const int64_t *start = t->columns.start + part;
+    for (int32_t c = 0; c < t->columns.count; c++, start += t->columns.n_parts + 1) {
+        vec even[SPARSE_STRIP], odd[SPARSE_STRIP];
+        UNROLL for (int v = 0; v < strip; v++) {
+            even[v] = part ? load((real *)t->to.tile + c * PANEL + lane + v * LANES)
+                           : sum_of_terms(t, c, lane + v * LANES);
+            odd[v] = splat(0);
+        }
+        for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
+            const real *first =
+                lines + (int64_t)(line_of ? line_of[features[e]] : features[e]) * PANEL;
+            const real *second =
+                lines + (int64_t)(line_of ? line_of[features[e + 1]] : features[e + 1]) * PANEL;
+            UNROLL for (int v = 0; v < strip; v++) {
+                even[v] = multiply_add(load(first + v * LANES), splat(values[e]), even[v]);
+                odd[v] = multiply_add(load(second + v * LANES), splat(values[e + 1]), odd[v]);
+            }
+        }
+        UNROLL for (int v = 0; v < strip; v++)
+            deliver(fused, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
+    }
+}
+
+INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *line_of,
+                         int32_t lane, vec *totals)
+{
+    int32_t last = t->columns.n_parts - 1;
+    for (int32_t part = 0; part < last; part++)
+        sparse_part(false, strip, t, line_of, part, lane, totals);
+    sparse_part(fused, strip, t, line_of, last, lane, totals);
+}
+
+/* ---- Both ---- */
+
+INLINE void measure_strip(bool sparse, bool fused, int strip, const task *t, int32_t lane)
+{
+    vec totals[SPARSE_STRIP] = {{0}};
+    if (!sparse) dense_strip(fused, strip, t, lane, totals);
+    else if (t->line_of) sparse_strip(fused, strip, t, t->line_of, lane, totals);
+    else sparse_strip(fused, strip, t, NULL, lane, totals);
+    if (fused)
+        UNROLL for (int v = 0; v < strip; v++)
+            add_widened(t->to.sums + lane + v * LANES, totals[v], 1);
+}
+
+/* A lone vector runs at half speed or less, so two already take a whole strip. */
+INLINE void measure_lanes(bool sparse, bool fused, const task *t)
+{
+    const int strip = sparse ? SPARSE_STRIP : STRIP;
+    int32_t lane = 0;
+    for (; lane + LANES < t->panel.lanes; lane += strip * LANES)
+        measure_strip(sparse, fused, strip, t, lane);
+    if (lane < t->panel.lanes) measure_strip(sparse, fused, 1, t, lane);
+}
+
+INLINE void measure(bool sparse, const svm_panel *panel, const int32_t *line_of,
+                    const svm_columns *columns, double far, const svm_destination *to)
+{
+    real weights[SVM_TILE_COLUMNS];
+    real rate = (real)(to->gamma * (2 * LOG2_E));
+    const task t = {*panel, *columns, *to, line_of, weights, rate, (real)far};
+    for (int32_t c = 0; to->weights && c < t.columns.count; c++) weights[c] = (real)to->weights[c];
+    if (to->weights) measure_lanes(sparse, true, &t);
+    else measure_lanes(sparse, false, &t);
+}
+
+static void dense_metric(const svm_panel *panel, const svm_columns *columns, double far,
+                         const svm_destination *to)
+{
+    measure(false, panel, NULL, columns, far, to);
+}
+
+static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
+                          const svm_columns *columns, const svm_destination *to)
+{
+    measure(true, panel, line_of, columns, -INFINITY, to);
+}
+
+const svm_metric_kernels SVM_NAME(svm_metrics) = {.dense = dense_metric, .sparse = sparse_metric};

@@ -1,0 +1,41 @@
+/* The metrics between a panel of rows and a tile's columns; tile.h describes the layouts. */
+#ifndef SVM_METRIC_H
+#define SVM_METRIC_H
+
+#include "simd/tile.h"
+
+typedef struct {
+    const void *lines, *terms;
+    int32_t depth, lanes;
+} svm_panel;
+
+/* Row-major points, or sparse ones: then point c has the entries from start[c * (n_parts + 1)], in
+ * parts of even length. */
+typedef struct {
+    const void *values, *terms;
+    const int32_t *features;
+    const int64_t *start;
+    int32_t count, n_parts;
+} svm_columns;
+
+/* The metric s goes to `tile`. But if `weights` are given, one for each column, the tile is work
+ * space and sums += exp(2 gamma s) weights: with s in registers, the three steps overlap. */
+typedef struct {
+    void *tile;
+    const double *weights;
+    double gamma, *sums;
+} svm_destination;
+
+typedef struct {
+    /* s = x.z + term(x) + term(z). A column whose term is below `far` would lose digits to
+     * cancellation, so it gets -|x - z|^2 / 2 from differences. */
+    void (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
+                  const svm_destination *to);
+    /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
+    void (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
+                   const svm_destination *to);
+} svm_metric_kernels;
+
+SVM_DECLARE_BUILDS(const svm_metric_kernels, svm_metrics);
+
+#endif
