@@ -129,9 +129,8 @@ double svm_resolution(const svm_solver *s)
     double variance = 0, magnitude = 0, target = 0;
     for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
         int32_t j = s->admitted.items[k];
-        if (s->beta[j] == 0) continue;
         variance += s->beta[j] * s->magnitude[j] * s->beta[j] * s->magnitude[j];
-        if (!svm_is_free(s, j)) continue;
+        if (!svm_is_free(s, j) || s->beta[j] == 0) continue;
         magnitude = svm_larger(s->magnitude[j], magnitude);
         target = svm_larger(fabs(s->problem.target[j]), target);
     }

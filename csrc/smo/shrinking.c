@@ -71,8 +71,8 @@ static void load_active(svm_solver *s)
     for (int32_t a = 0; a < count; a++) {
         int32_t i = active->variables.items[a];
         active->residual[a] = s->residual[i];
-        active->up[a] = svm_up(s, i);
-        active->down[a] = svm_down(s, i);
+        active->up[a] = s->up[i];
+        active->down[a] = s->down[i];
     }
     for (int64_t a = count; a < svm_padded(count); a++) active->residual[a] = 0;
     svm_reset_momentum(s);
@@ -157,9 +157,9 @@ bool svm_move(svm_solver *s, int32_t position, double beta)
     if (!log_move(s, i)) return false;
     double travel = (beta - s->beta[i]) * s->magnitude[i];
     s->squared_travel += travel * travel;
-    s->beta[i] = beta;
-    s->active.up[position] = svm_up(s, i);
-    s->active.down[position] = svm_down(s, i);
+    svm_set_beta(s, i, beta);
+    s->active.up[position] = s->up[i];
+    s->active.down[position] = s->down[i];
     return true;
 }
 

@@ -38,8 +38,7 @@ static inline int32_t svm_count(const svm_set *set) { return set->start[2]; }
 
 typedef struct {
     svm_set variables;
-    /* By position in the set: rise = residual + up and fall = residual + down. */
-    double *residual, *up, *down;
+    double *residual, *up, *down; /* the solver's, by position in the set */
     bool *working;
     svm_pack rows;
     bool packed, cached;
@@ -92,6 +91,7 @@ typedef struct {
     int n_groups;
     svm_precision precision;
     double *beta, *residual, *magnitude;
+    double *up, *down; /* rise = residual + up and fall = residual + down */
     double level[2]; /* the estimate of each group's multiplier */
 
     uint8_t *stage_of; /* a variable is admitted once `stage` has fallen to this */
@@ -118,30 +118,17 @@ typedef struct {
     svm_arena arena;
 } svm_solver;
 
-static inline double svm_up(const svm_solver *s, int32_t i)
+static inline void svm_set_beta(svm_solver *s, int32_t i, double beta)
 {
-    double slope = s->beta[i] >= 0 ? -s->problem.epsilon : s->problem.epsilon;
-    return s->beta[i] < s->problem.high[i] ? slope : -INFINITY;
+    double epsilon = s->problem.epsilon;
+    s->beta[i] = beta;
+    s->up[i] = beta >= s->problem.high[i] ? -INFINITY : beta >= 0 ? -epsilon : epsilon;
+    s->down[i] = beta <= s->problem.low[i] ? INFINITY : beta > 0 ? -epsilon : epsilon;
 }
 
-static inline double svm_down(const svm_solver *s, int32_t i)
-{
-    double slope = s->beta[i] > 0 ? -s->problem.epsilon : s->problem.epsilon;
-    return s->beta[i] > s->problem.low[i] ? slope : INFINITY;
-}
-
-static inline double svm_rise(const svm_solver *s, int32_t i)
-{
-    return s->residual[i] + svm_up(s, i);
-}
-static inline double svm_fall(const svm_solver *s, int32_t i)
-{
-    return s->residual[i] + svm_down(s, i);
-}
-static inline bool svm_is_free(const svm_solver *s, int32_t i)
-{
-    return svm_up(s, i) == svm_down(s, i);
-}
+static inline double svm_rise(const svm_solver *s, int32_t i) { return s->residual[i] + s->up[i]; }
+static inline double svm_fall(const svm_solver *s, int32_t i) { return s->residual[i] + s->down[i]; }
+static inline bool svm_is_free(const svm_solver *s, int32_t i) { return s->up[i] == s->down[i]; }
 
 /* Where both groups run over the same points, as in NuSVR, a point's two variables are a pair. */
 static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)

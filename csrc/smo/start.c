@@ -27,6 +27,7 @@ static bool allocate(svm_solver *s)
     n += 2 * SVM_SUBPROBLEM_ALIGN; /* scratch also holds the padded working set */
     return SVM_CARVE(
         s->run, &s->arena, SVM_ARRAY(s->residual, n), SVM_ARRAY(s->magnitude, n),
+        SVM_ARRAY(s->up, n), SVM_ARRAY(s->down, n),
         SVM_ARRAY(s->error, n), SVM_ARRAY(s->certified, n), SVM_ARRAY(s->stage_of, n),
         SVM_ARRAY(s->admitted.items, n), SVM_ARRAY(s->active.variables.items, n),
         SVM_ARRAY(s->active.residual, n), SVM_ARRAY(s->active.up, n), SVM_ARRAY(s->active.down, n),
@@ -95,13 +96,13 @@ static void shift_sum(svm_solver *s, int g, double deficit, double noise)
             continue;
         }
         for (; begin < middle; begin++)
-            s->beta[s->ranked[begin].item] = stop[s->ranked[begin].item];
+            svm_set_beta(s, s->ranked[begin].item, stop[s->ranked[begin].item]);
         missing -= room;
     }
     if (begin == end) return;
     int32_t i = s->ranked[begin].item;
-    if (fabs(stop[i] - s->beta[i]) <= missing + noise) s->beta[i] = stop[i];
-    else if (missing > noise) s->beta[i] += sign * missing;
+    if (fabs(stop[i] - s->beta[i]) <= missing + noise) svm_set_beta(s, i, stop[i]);
+    else if (missing > noise) svm_set_beta(s, i, s->beta[i] + sign * missing);
 }
 
 /* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */
@@ -114,10 +115,11 @@ static bool make_feasible(svm_solver *s)
         double sum = 0, scale = 0, room = 0, whole_room = 0;
         for (int32_t k = admitted->start[g]; k < admitted->start[g + 1]; k++) {
             int32_t i = admitted->items[k];
-            before[k] = s->beta[i];
-            if (s->beta[i] > p->high[i] * (1 - SVM_RESIDUE)) s->beta[i] = p->high[i];
-            if (s->beta[i] < p->low[i] * (1 - SVM_RESIDUE)) s->beta[i] = p->low[i];
-            sum += s->beta[i], scale += fabs(s->beta[i]), room += p->high[i] - p->low[i];
+            double beta = before[k] = s->beta[i];
+            if (beta > p->high[i] * (1 - SVM_RESIDUE)) beta = p->high[i];
+            if (beta < p->low[i] * (1 - SVM_RESIDUE)) beta = p->low[i];
+            if (beta != before[k]) svm_set_beta(s, i, beta);
+            sum += beta, scale += fabs(beta), room += p->high[i] - p->low[i];
         }
         for (int32_t i = g ? p->split : 0; p->sum[g] != 0 && i < (g ? p->size : p->split); i++)
             whole_room += p->high[i] - p->low[i];
@@ -186,6 +188,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
         s->error[i] = known ? start->rounding * s->magnitude[i] : 0;
         s->certified[i] = known ? s->beta[i] : 0;
         s->history.logged_at[i] = -1;
+        svm_set_beta(s, i, s->beta[i]);
         /* The count of trailing zeros is at least k with probability 1 / 2^k. */
         s->stage_of[i] = (uint8_t)__builtin_ctzll(svm_mix(svm_pair_of(s, i) + 1) | 1ull << 32);
         cold &= s->beta[i] == 0;

@@ -29,21 +29,22 @@ class Kernel(NamedTuple):
         return isinstance(self.name, str) and self.name != "precomputed"
 
 
-def _shifted_row_sums(X: Matrix, shift: float) -> tuple[Array, Array]:
-    """Return the sum of x − shift and of its square, for each row."""
-    n_rows, n_features = X.shape
-    if sparse.issparse(X):
-        stored = np.diff(X.indptr)
-        row, values = np.repeat(np.arange(n_rows), stored), X.data - np.float64(shift)
-        zeros = n_features - stored.astype(np.float64)
-        first = np.bincount(row, values, n_rows) - zeros * shift
-        return first, np.bincount(row, values * values, n_rows) + zeros * shift * shift
-    first, second = np.empty(n_rows), np.empty(n_rows)
-    step = max(1, _BLOCK_ENTRIES // n_features)
+def _shifted_sums(X: Matrix, shift: float, weights: Array | None) -> tuple[float, float]:
+    """Return the sums of x − shift and of its square over all entries, with rows weighted."""
+    (n_rows, n_features), is_sparse = X.shape, sparse.issparse(X)
+    step = max(1, _BLOCK_ENTRIES * n_rows // max(X.size, 1))
+    first = second = 0.0
     for start in range(0, n_rows, step):
-        block = np.subtract(X[start : start + step], shift, dtype=np.float64)
-        np.einsum("ij->i", block, out=first[start : start + step])
-        np.einsum("ij,ij->i", block, block, out=second[start : start + step])
+        end = min(start + step, n_rows)
+        stored = X.data[X.indptr[start] : X.indptr[end]] if is_sparse else X[start:end]
+        weighted = values = np.subtract(stored, shift, dtype=np.float64, order="C").ravel()
+        zeros = float(n_features * (end - start) - len(values))
+        if weights is not None:
+            lengths = np.diff(X.indptr[start : end + 1]) if is_sparse else n_features
+            weighted = np.repeat(weights[start:end], lengths) * values
+            zeros = np.sum(weights[start:end] * (np.int64(n_features) - lengths))
+        first += np.einsum("i->", weighted) - zeros * shift
+        second += np.einsum("i,i->", weighted, values) + zeros * shift * shift
     return first, second
 
 
@@ -51,13 +52,14 @@ def entry_variance(X: Matrix, weights: Array | None = None) -> float:
     """Return the variance of all entries of X, each row counting `weights` times."""
     if weights is not None and not weights.all():
         X, weights = X[weights > 0], weights[weights > 0]
-    share = np.full(X.shape[0], 1.0) if weights is None else weights / weights.max()
-    total = share.sum() * X.shape[1]
+    shares, heaviest = None, 0
+    if weights is not None and weights.min() < weights.max():
+        shares, heaviest = weights / weights.max(), int(weights.argmax())
+    total = X.shape[1] * (X.shape[0] if shares is None else shares.sum())
     with np.errstate(over="ignore", invalid="ignore"):
         # Any entry lies near enough to the mean to prevent cancellation.
-        first, second = _shifted_row_sums(X, float(X[int(share.argmax()), 0]))
-        mean = np.einsum("i,i->", share, first) / total
-        return float(np.einsum("i,i->", share, second) / total - mean * mean)
+        first, second = _shifted_sums(X, float(X[heaviest, 0]), shares)
+        return float(second / total - (first / total) ** 2)
 
 
 def resolve_gamma(gamma: float | str | None, X: Matrix, weights: Array | None = None) -> float:
