@@ -38,6 +38,9 @@ if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   set(flags_avx2 -mavx2 -mfma)
   set(flags_avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
   target_compile_definitions(core PRIVATE SVM_X86_BUILDS)
+  # Only this file needs VNNI, and its user asks the CPU first.
+  set_source_files_properties(csrc/simd/bytes.c PROPERTIES COMPILE_OPTIONS
+    "$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,avx512_f32$<SEMICOLON>avx512_f64>:-mavx512vnni>")
 endif()
 foreach(isa IN LISTS instruction_sets)
   foreach(bits 32 64)

@@ -34,6 +34,8 @@ __attribute__((visibility("default"))) void svm_set_threads(int count);
 /* "avx512", "avx2" or "baseline". Choosing fails if this CPU or build lacks the set. */
 const char *svm_instruction_set(void);
 bool svm_choose_instruction_set(const char *name);
+/* Whether products of bytes are faster than those of floats. They work on every CPU. */
+bool svm_multiplies_bytes(void);
 
 /* ---- Points: the rows of a data set, as kernels see them ---- */
 
@@ -81,6 +83,14 @@ svm_status svm_points_from_function(const svm_function *function, int32_t count,
                                     const double *diagonal, svm_points **points);
 void svm_points_free(svm_points *points);
 
+enum { SVM_MOST_BYTES = 16384 }; /* features whose sums fit 32 bits */
+
+/* If dense points are centre + step * bytes, to the rounding error of a precision up to `highest`,
+ * compute kernels of that precision from the bytes. Call it at most once, before other use. */
+svm_status svm_points_find_bytes(svm_points *points, double step, svm_precision highest,
+                                 const svm_monitor *monitor);
+bool svm_points_use_bytes(const svm_points *points, svm_precision precision);
+
 /* The largest |x - centre|^2. */
 double svm_points_largest_norm(const svm_points *points);
 
@@ -96,6 +106,10 @@ typedef struct {
     int32_t degree;
 } svm_kernel;
 
+/* Beyond this gamma |z - centre|^2, the RBF kernel takes a column's distances from differences. It
+ * is about 1 with gamma="scale", so only outliers and narrow kernels pass. */
+enum { SVM_FAR = 16 };
+
 /* Chosen points, laid out in one precision to serve as the columns of K. */
 typedef struct svm_pack svm_pack;
 
@@ -104,7 +118,7 @@ svm_status svm_pack_columns(const svm_points *points, const int32_t *index, int3
 void svm_pack_free(svm_pack *pack);
 
 /* A piece of K. Rows and columns may come from two sets of points that agree in kind, features,
- * centre and metric; the table or function is that of the rows. */
+ * centre, metric and use of bytes; the table or function is that of the rows. */
 typedef struct {
     svm_kernel kernel;
     const svm_points *points;

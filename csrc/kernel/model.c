@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-/* gamma |z - centre|^2 is about 1 with gamma="scale", so only outliers and narrow kernels pass. */
-static const double FAR = 16;
 /* Products of two such numbers, or of their inverses, stay well inside float32's range. */
 static const double FLOAT32_RANGE = 1e12;
 
@@ -21,11 +19,12 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
     double per_feature = points->kind == SVM_DENSE ? 1 / 32.0
                          : svm_is_wide(points)     ? 1 / 14.0
                                                    : 1 / 20.0;
-    double cycles = points->depth * per_feature + (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
-    return precision == SVM_FLOAT32 ? cycles : 2 * cycles;
+    double width = precision == SVM_FLOAT32 ? 1 : 2;
+    double metric = points->depth * per_feature * (points->bytes.serve[precision] ? 0.25 : width);
+    return metric + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
 }
 
-int32_t svm_least_columns(const svm_points *points) 
+int32_t svm_least_columns(const svm_points *points)
 {
     return svm_is_wide(points) || points->kind == SVM_FUNCTION ? COLUMNS_PER_SETUP : 0;
 }
@@ -46,21 +45,23 @@ double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t
     return kernel->transform == SVM_SIGMOID ? base : pow(base, kernel->degree);
 }
 
-double svm_noise(const svm_points *points, const svm_kernel *kernel, int32_t column)
+double svm_noise(const svm_points *points, const svm_kernel *kernel, svm_precision precision,
+                 int32_t column)
 {
     if (!svm_has_features(points)) return 1;
-    /* Each of `depth` additions rounds a partial sum, by less than 0.6 roundoffs rms. */
-    double in_metric = 0.6 * sqrt(points->depth);
+    /* Each of `depth` additions rounds a partial sum, by less than 0.6 roundoffs rms. Sums of
+     * bytes are exact, and only their scaling rounds. */
+    double in_metric = points->bytes.serve[precision] ? 2 : 0.6 * sqrt(points->depth);
     if (kernel->transform == SVM_POLYNOMIAL) return 1 + in_metric * kernel->degree;
     if (kernel->transform != SVM_RBF) return 1 + in_metric;
     /* Rounding a far point's coordinates moves it by a roundoff times its distance. */
     double distance = kernel->gamma * points->norm[column];
-    return 1 + in_metric * fmin(distance, FAR) + sqrt(distance);
+    return 1 + in_metric * fmin(distance, SVM_FAR) + sqrt(distance);
 }
 
 double svm_far_term(const svm_kernel *kernel)
 {
-    return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -FAR / (2 * kernel->gamma)
+    return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -SVM_FAR / (2 * kernel->gamma)
                                                              : -INFINITY;
 }
 

@@ -22,7 +22,8 @@ double svm_magnitude(const svm_points *points, const svm_kernel *kernel, int32_t
 
 /* A bound on the standard deviation of the rounding error of K(x, z) for this z and any x, in
  * units of m(x) m(z) times the unit roundoff. */
-double svm_noise(const svm_points *points, const svm_kernel *kernel, int32_t column);
+double svm_noise(const svm_points *points, const svm_kernel *kernel, svm_precision precision,
+                 int32_t column);
 
 /* Expanding |x - z|^2 leaves an RBF value with a relative error of about gamma |z - centre|^2
  * roundoffs. Columns whose term is below this limit use differences instead. */

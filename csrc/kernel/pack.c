@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/bytes.h"
 #include "runtime/pool.h"
 #include "simd/packing.h"
 
@@ -23,8 +24,9 @@ typedef struct {
 
 double svm_row_bytes(const svm_points *points, svm_precision precision)
 {
-    double values = svm_is_wide(points) ? 2 * points->depth : points->matrix.n_features;
-    return (values + 8) * (double)svm_size_of(precision);
+    double size = (double)svm_size_of(precision);
+    return 8 * size + (svm_is_wide(points) ? 2 * points->depth * size
+                                           : (double)svm_dense_bytes(points, precision));
 }
 
 static int32_t count_parts(const svm_points *points)
@@ -85,8 +87,10 @@ static void pack_panel(const packing *task, int32_t first, int32_t lanes)
         return;
     }
     const svm_packing_kernels *kernels = SVM_PICK(svm_packing, pack->precision);
-    char *to = pack->values + svm_size_of(pack->precision) * first * points->matrix.n_features;
+    void *to = pack->values + first * svm_dense_bytes(points, pack->precision);
     if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
+    else if (points->bytes.serve[pack->precision])
+        svm_pack_bytes(points, index, lanes, pack->precision, task->role, to);
     else if (task->role == SVM_AS_ROWS)
         kernels->pack_panel(&points->matrix, points->centre, index, lanes, to);
     else kernels->pack_rows(&points->matrix, points->centre, index, lanes, to);
@@ -108,17 +112,18 @@ bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const
 {
     bool as_csr = points->kind == SVM_SPARSE && (role == SVM_AS_COLUMNS || svm_is_wide(points));
     size_t size = svm_size_of(precision);
-    int64_t n_values = as_csr ? 0 : svm_padded(count) * points->matrix.n_features;
+    size_t dense_bytes = as_csr ? 0 : svm_padded(count) * svm_dense_bytes(points, precision);
+    int64_t n_entries = 0;
     int32_t n_parts = count_parts(points);
-    for (int32_t i = 0; as_csr && i < count; i++) n_values += csr_room(points, index[i], n_parts);
+    for (int32_t i = 0; as_csr && i < count; i++) n_entries += csr_room(points, index[i], n_parts);
     pack->points = points;
     pack->precision = precision;
     pack->count = count;
     pack->n_parts = n_parts;
     if (!SVM_CARVE(run, &pack->arena, SVM_ARRAY(pack->index, count),
                    SVM_BYTES(pack->terms, svm_padded(count) * size),
-                   SVM_BYTES(pack->values, n_values * size),
-                   SVM_ARRAY(pack->features, as_csr ? n_values : 0),
+                   SVM_BYTES(pack->values, dense_bytes + n_entries * size),
+                   SVM_ARRAY(pack->features, n_entries),
                    SVM_ARRAY(pack->start, as_csr ? count * (n_parts + 1L) : 0)))
         return false;
     if (count > 0) memcpy(pack->index, index, count * sizeof *index);

@@ -28,7 +28,14 @@ struct svm_pack {
 bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const int32_t *index,
                    int32_t count, svm_precision precision, svm_role role);
 
-/* What one point takes in a pack of rows. */
+/* What the values of one point take, unless they are packed as CSR. */
+static inline size_t svm_dense_bytes(const svm_points *points, svm_precision precision)
+{
+    return points->bytes.serve[precision] ? points->bytes.depth * sizeof(uint32_t)
+                                          : points->matrix.n_features * svm_size_of(precision);
+}
+
+/* All that one point takes in a pack of rows. */
 double svm_row_bytes(const svm_points *points, svm_precision precision);
 
 static inline int32_t svm_panel_lanes(svm_precision precision)

@@ -258,6 +258,7 @@ void svm_points_free(svm_points *points)
     if (!points) return;
     svm_arena_free(&points->per_point);
     svm_arena_free(&points->entries);
+    free(points->bytes.words);
     free(points);
 }
 

@@ -19,6 +19,13 @@ struct svm_points {
     double largest_norm, centre_length;
     double depth; /* the mean number of stored features */
 
+    struct {
+        uint32_t *words; /* `depth` for each point; see simd/bytes.h */
+        int32_t depth;
+        double step;
+        bool serve[2]; /* by precision */
+    } bytes;
+
     svm_table table;
     svm_function function;
     const double *diagonal;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/bytes.h"
 #include "kernel/model.h"
 #include "kernel/sparse_panel.h"
 #include "runtime/pool.h"
@@ -90,16 +91,23 @@ static bool measure_tile(const sweep *task, int32_t first, const svm_sparse_pane
     size_t size = svm_size_of(tile->precision);
     int32_t depth = rows->points->matrix.n_features, column = tile->first_column;
     bool wide = svm_is_wide(rows->points);
-    svm_panel panel = {wide ? sparse->lines : rows->values + size * first * depth,
+    size_t point_bytes = svm_dense_bytes(rows->points, tile->precision);
+    svm_panel panel = {wide ? sparse->lines : rows->values + first * point_bytes,
                        rows->terms + size * first, depth, tile->lanes};
     svm_columns these = {.terms = columns->terms + size * column, .count = tile->count};
     svm_destination to = {values, NULL, task->kernel->gamma, tile->scratch};
     if (task->kernel->transform == SVM_RBF && task->reduction->weights)
         to.weights = task->reduction->weights + column;
     if (rows->points->kind == SVM_DENSE) {
-        these.values = columns->values + size * column * depth;
-        metrics->dense(&panel, &these, task->far, &to);
-        return to.weights != NULL;
+        these.values = columns->values + column * point_bytes;
+        if (!rows->points->bytes.serve[tile->precision]) {
+            metrics->dense(&panel, &these, task->far, &to);
+            return to.weights != NULL;
+        }
+        double step = rows->points->bytes.step;
+        panel.depth = rows->points->bytes.depth;
+        svm_pick_bytes(tile->precision)->metric(&panel, &these, step * step / 2, values);
+        return false;
     }
     these.values = columns->values;
     these.features = columns->features;

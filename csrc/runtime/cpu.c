@@ -27,6 +27,15 @@ svm_isa svm_chosen_isa(void)
     return (svm_isa)atomic_load(&chosen);
 }
 
+bool svm_multiplies_bytes(void)
+{
+#ifdef SVM_X86_BUILDS
+    return svm_chosen_isa() == SVM_AVX512 && __builtin_cpu_supports("avx512vnni");
+#else
+    return false;
+#endif
+}
+
 const char *svm_instruction_set(void) { return NAMES[svm_chosen_isa()]; }
 
 bool svm_choose_instruction_set(const char *name)

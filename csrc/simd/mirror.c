@@ -1,21 +1,7 @@
 /* The transposed product of a tile; mirror.h states its contract. */
 #include "simd/mirror.h"
 
-#include "simd/vector.h"
-
-enum { PANEL = SVM_PANEL_BYTES / sizeof(real), PIECE_BYTES = 16 };
-
-/* Going through the narrowest vectors lets compilers add in registers. */
-INLINE real sum_of_lanes(vec v)
-{
-    typedef real piece __attribute__((vector_size(PIECE_BYTES)));
-    piece pieces[VECTOR_BYTES / PIECE_BYTES];
-    memcpy(pieces, &v, sizeof v);
-    UNROLL for (int p = 1; p < VECTOR_BYTES / PIECE_BYTES; p++) pieces[0] += pieces[p];
-    real sum = pieces[0][0];
-    UNROLL for (size_t lane = 1; lane < PIECE_BYTES / sizeof(real); lane++) sum += pieces[0][lane];
-    return sum;
-}
+#include "simd/register_tile.h"
 
 static void column_sums(const void *tile, int32_t count, int32_t lanes, const double *weights,
                         double *out)

@@ -137,6 +137,33 @@ INLINE real largest_lane(vec v)
 #endif
 }
 
+/* Going through the narrowest vectors lets compilers add in registers. */
+INLINE real sum_of_lanes(vec v)
+{
+    enum { PIECE_BYTES = 16 };
+    typedef real piece __attribute__((vector_size(PIECE_BYTES)));
+    piece pieces[VECTOR_BYTES / PIECE_BYTES];
+    memcpy(pieces, &v, sizeof v);
+    UNROLL for (int p = 1; p < VECTOR_BYTES / PIECE_BYTES; p++) pieces[0] += pieces[p];
+    real sum = pieces[0][0];
+    UNROLL for (size_t lane = 1; lane < PIECE_BYTES / sizeof(real); lane++) sum += pieces[0][lane];
+    return sum;
+}
+
+typedef uint32_t vec_words __attribute__((vector_size(VECTOR_BYTES)));
+
+/* In each word, c + the products of a's four unsigned bytes with b's signed ones. */
+INLINE vec_words multiply_add_bytes(vec_words a, vec_words b, vec_words c)
+{
+#if defined(__AVX512VNNI__)
+    return (vec_words)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
+#else
+    UNROLL for (int shift = 0; shift < 32; shift += 8)
+        c += (a >> shift & 0xff) * (((b >> shift & 0xff) ^ 0x80) - 0x80);
+    return c;
+#endif
+}
+
 /* Adding this rounds a small number to a whole one, which lands in the low bits. */
 #define ROUNDER ((real)((whole)3 << (MANTISSA_BITS - 1)))
 

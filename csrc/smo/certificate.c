@@ -39,7 +39,7 @@ static terms sum_terms(svm_solver *s, int32_t *n_changed)
         int32_t j = s->admitted.items[k];
         if (s->beta[j] == s->certified[j]) continue;
         double term = fabs(s->beta[j] - s->certified[j]) * s->magnitude[j];
-        double noise = svm_noise(s->points, &s->kernel, s->problem.index[j]);
+        double noise = svm_noise(s->points, &s->kernel, s->precision, s->problem.index[j]);
         sums.total += term;
         sums.variance += term * noise * term * noise;
         sums.largest_variance = svm_larger(term * noise * noise, sums.largest_variance);
@@ -86,7 +86,7 @@ static bool add_search_errors(svm_solver *s)
     for (int32_t i = 0; i < size; i++) {
         double own = error;
         if (weigh) {
-            double noise = svm_noise(s->points, &s->kernel, s->problem.index[i]);
+            double noise = svm_noise(s->points, &s->kernel, s->precision, s->problem.index[i]);
             double variance =
                 (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];
             own = svm_smaller(

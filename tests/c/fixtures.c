@@ -81,11 +81,12 @@ data *data_new(storage storage, int32_t n_rows, int32_t n_features, svm_transfor
     d->kernel = d->formula = (svm_kernel){transform, 1.5 / (density * n_features), 0.5, 3};
     d->X = NEW(double, size), d->single = NEW(float, size);
     d->centre = NEW(double, n_features), d->all_rows = NEW(int32_t, n_rows);
-    d->centre[0] = 0.25;
+    d->centre[0] = storage == BYTES ? 0 : 0.25;
     uint64_t state = (uint64_t)size;
     for (int64_t e = 0; e < size; e++) {
         if (e / n_features % 16 == 15) d->X[e] = d->X[e - n_features];
         else if (fabs(draw(&state)) <= density) d->X[e] = draw(&state);
+        if (storage == BYTES) d->X[e] = floor(fabs(d->X[e]) * 255.9) / 256;
         d->single[e] = (float)d->X[e];
     }
     for (int32_t i = 0; i < n_rows; i++) d->all_rows[i] = i;
@@ -109,7 +110,11 @@ svm_status data_make_points(data *d, const svm_monitor *monitor)
     if (d->storage == DENSE_FLOAT32) matrix.precision = SVM_FLOAT32, matrix.values = d->single;
     svm_metric metric = d->formula.transform == SVM_RBF ? SVM_DISTANCE : SVM_PRODUCT;
     bool compress = d->storage == COMPRESSED || d->storage == CSR;
-    return svm_points_from_matrix(&matrix, d->centre, metric, compress, monitor, &d->points);
+    svm_status status = svm_points_from_matrix(&matrix, d->centre, metric, compress, monitor, &d->points);
+    if (status != SVM_OK || d->storage != BYTES) return status;
+    status = svm_points_find_bytes(d->points, 1.0 / 256, SVM_FLOAT64, monitor);
+    CHECK(status != SVM_OK || svm_points_use_bytes(d->points, SVM_FLOAT64));
+    return status;
 }
 
 void data_free(data *d)

@@ -7,6 +7,8 @@ cdef extern from "svmcore.h" nogil:
     ctypedef enum svm_transform:
         SVM_LINEAR, SVM_POLYNOMIAL, SVM_RBF, SVM_SIGMOID
 
+    enum: SVM_FAR
+
     ctypedef struct svm_table:
         svm_precision precision
         const void *values
@@ -43,6 +45,8 @@ cdef extern from "svmcore.h" nogil:
     svm_status svm_points_from_table(const svm_table *, int32_t, const double *, svm_points **)
     svm_status svm_points_from_function(const svm_function *, int32_t, const double *,
                                         svm_points **)
+    svm_status svm_points_find_bytes(svm_points *, double, svm_precision, const svm_monitor *)
+    bool svm_points_use_bytes(const svm_points *, svm_precision)
     void svm_points_free(svm_points *)
     double svm_points_largest_norm(const svm_points *)
     svm_status svm_pack_columns(const svm_points *, const int32_t *, int32_t, svm_precision,
@@ -50,6 +54,8 @@ cdef extern from "svmcore.h" nogil:
     void svm_pack_free(svm_pack *)
     svm_status svm_block(const svm_piece *, const svm_monitor *, void *)
     svm_status svm_apply(const svm_piece *, const svm_weights *, const svm_monitor *, double *)
+
+FAR = SVM_FAR
 
 cdef dict METRICS = {
     "distance": SVM_DISTANCE, "product": SVM_PRODUCT, "centred product": SVM_CENTRED_PRODUCT
@@ -66,10 +72,11 @@ cdef svm_kernel as_kernel(tuple transform) except *:
 
 
 cdef class Points:
-    """The rows of a data set as kernels see them. Made by the three functions below."""
+    """The rows of a data set as kernels see them. Made by the functions below."""
 
     cdef svm_points *c
     cdef readonly int32_t count
+    cdef readonly int byte_precision  # Kernels of up to this many bits come from bytes.
     cdef tuple space  # Rows and columns of one piece must agree in this.
     cdef int64_t n_columns  # Of a table.
     cdef bint solvable  # Whether the solver can take these as both rows and columns.
@@ -113,6 +120,21 @@ def points_from_matrix(X, const double[::1] centre, str metric, bint compress):
             &matrix.c, &centre[0], c_metric, compress, &monitor.c, &points.c
         )
     monitor.check(status)
+    return points
+
+
+def points_from_bytes(X, centre, str metric, double step, int precision):
+    """Return dense points that use bytes for kernels of up to `precision` bits, if they can."""
+    cdef Points points = points_from_matrix(X, centre, metric, False)
+    cdef Monitor monitor = Monitor()
+    cdef svm_precision highest = SVM_FLOAT64 if precision == 64 else SVM_FLOAT32
+    cdef svm_status status
+    with nogil:
+        status = svm_points_find_bytes(points.c, step, highest, &monitor.c)
+    monitor.check(status)
+    if svm_points_use_bytes(points.c, SVM_FLOAT32):
+        points.byte_precision = 64 if svm_points_use_bytes(points.c, SVM_FLOAT64) else 32
+        points.space += (step, points.byte_precision)
     return points
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svmcore._native import core
 from svmcore._typing import Array, Input, Matrix
+from svmcore.kernels.levels import Levels
 from svmcore.kernels.parameters import Kernel
 from svmcore.kernels.sources import Features, Function, Source, Table, densify_small
 
@@ -55,15 +56,16 @@ class KernelOperator:
             self.source = Function(X, kernel.name, diagonal)
         elif kernel.name == "precomputed":
             self.source = Table(X)
-        elif kernel.name == "rbf":
-            self.source = Features(X, "distance", kernel.gamma)
-        elif centred and kernel.name == "linear" and isinstance(densify_small(X), np.ndarray):
+        elif kernel.name != "linear":
+            metric, gamma = ("distance", kernel.gamma) if kernel.name == "rbf" else ("product", 0.0)
+            self.source = Levels.of(X, metric, gamma) or Features(X, metric, gamma)
+        elif centred and isinstance(densify_small(X), np.ndarray):
             self.source = Features(X, "centred product")
             self.origin = self.source.centre
         else:
             self.source = Features(X, "product")
         self.points = self.source.points
-        self._all_columns: dict[DTypeLike, core.Columns] = {}
+        self._all_columns: dict[tuple[Source, DTypeLike], core.Columns] = {}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -78,7 +80,10 @@ class KernelOperator:
     def against(self, Z: Input) -> KernelOperator:
         """Return K(Z, X), which shares the packed columns."""
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__, points=self.source.rows(Z))
+        source, points = self.source, self.source.rows(Z)
+        if isinstance(source, Levels) and not points.byte_precision:
+            source = source.as_floats
+        other.__dict__.update(self.__dict__, source=source, points=points)
         return other
 
     def with_kernel(self, kernel: Kernel) -> KernelOperator:
@@ -90,11 +95,11 @@ class KernelOperator:
         return other
 
     def _columns(self, columns: Array | None, dtype: DTypeLike) -> core.Columns:
-        packed = self._all_columns.get(dtype) if columns is None else None
+        packed = self._all_columns.get((self.source, dtype)) if columns is None else None
         if packed is None:
             packed = core.Columns(self.source.points, _index(columns, self.shape[1]), dtype)
             if columns is None:
-                self._all_columns[dtype] = packed
+                self._all_columns[self.source, dtype] = packed
         return packed
 
     def block(

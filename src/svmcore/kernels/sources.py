@@ -17,9 +17,8 @@ from svmcore._native import core
 from svmcore._typing import Array, Input, Matrix
 
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
-_SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
+SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
-_FAR = 16  # The gamma·|x − c|² from which the core stops expanding distances.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
 
 
@@ -32,7 +31,7 @@ class Source(Protocol):
 
 def densify_small(X: Matrix) -> Matrix:
     """Return small sparse data as an array, so that it gives exactly the dense result."""
-    return X.toarray() if sparse.issparse(X) and X.shape[0] * X.shape[1] <= _SMALL_ENTRIES else X
+    return X.toarray() if sparse.issparse(X) and X.shape[0] * X.shape[1] <= SMALL_ENTRIES else X
 
 
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
@@ -40,25 +39,47 @@ def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
     return 3 * stored_per_row + 8 < n_features
 
 
-def _sample(X: Matrix) -> Matrix:
+def sample_rows(X: Matrix) -> Matrix:
     return X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
 
 
-def _median_centre(X: Matrix) -> tuple[Array, float, float]:
+def _median_centre(sample: Matrix) -> tuple[Array, float, float]:
     """Return each feature's median in a sample, and the non-zeros per row with and without it.
 
     A median ignores outliers, and leaves one-hot columns mostly zero even when standardised.
     """
-    sample = _sample(X)
-    n_rows, common, rare = sample.shape[0], slice(None), 0
+    (n_rows, n_features), common, rare = sample.shape, slice(None), 0
     if sparse.issparse(sample):
         features, counts = np.unique(sample.indices, return_counts=True)
         common, rare = features[2 * counts >= n_rows], counts[2 * counts < n_rows].sum()
         sample = sample[:, common].toarray()
-    centre = np.zeros(X.shape[1])
+    centre = np.zeros(n_features)
     centre[common] = np.sort(sample, axis=0)[n_rows // 2]
     centred = np.count_nonzero(sample != centre[common])
     return centre, (rare + centred) / n_rows, (rare + np.count_nonzero(sample)) / n_rows
+
+
+def _choose_centre(X: Matrix, metric: str, gamma: float, small: bool) -> tuple[Array, float]:
+    """Return the centre, and the entries that a row would cost on the sparse path."""
+    sample = sample_rows(X)
+    centre, stored, plain = _median_centre(sample)
+    # Products lose digits to a centre, so they take one only for the zeros that it makes.
+    if metric == "product" and (small or 2 * stored > min(plain, X.shape[1] / 2)):
+        return np.zeros(X.shape[1]), plain
+    distant = np.abs(centre) * gamma**0.5 > _DISTANT_CENTRE
+    if distant.any():
+        # x − c is exact for x between c/2 and 2c. Rows nearer to zero, as beside a sentinel of
+        # 1e14, would lose the digits that tell them apart.
+        ends = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if sparse.issparse(X) else X
+        nearest = np.where(centre > 0, ends.min(axis=0), -ends.max(axis=0))
+        centre[distant & (nearest < np.abs(centre) / 2)] = 0.0
+    if gamma and isinstance(X, np.ndarray) and not small:
+        # A row far from the centre takes differences of all features, one column at a time,
+        # which costs as much as storing a quarter of them.
+        with np.errstate(over="ignore"):
+            far = gamma * np.square(sample - centre).sum(axis=1) > core.FAR
+        stored += far.mean() * X.shape[1] / 4
+    return centre, stored
 
 
 class _Csr(NamedTuple):
@@ -81,30 +102,14 @@ class Features:
     def __init__(self, X: Matrix, metric: str, gamma: float = 0.0) -> None:
         self.metric = metric
         self._used: Array | None = None
-        small = X.shape[0] * X.shape[1] <= _SMALL_ENTRIES
+        small = X.shape[0] * X.shape[1] <= SMALL_ENTRIES
         X = densify_small(X)
         if sparse.issparse(X) and X.shape[1] > X.nnz:
             self._used = np.unique(X.indices)
             narrow = self._narrowed(X)
             X = sparse.csr_array(narrow[:3], shape=narrow.shape)
-        self.centre, centred, plain = _median_centre(X)
-        # Products lose digits to a centre, so they take one only for the zeros that it makes.
-        if metric == "product" and (small or 2 * centred > min(plain, X.shape[1] / 2)):
-            self.centre, centred = np.zeros(X.shape[1]), plain
-        distant = np.abs(self.centre) * gamma**0.5 > _DISTANT_CENTRE
-        if distant.any():
-            # x − c is exact for x between c/2 and 2c. Rows nearer to zero, as beside a sentinel of
-            # 1e14, would lose the digits that tell them apart.
-            ends = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if sparse.issparse(X) else X
-            nearest = np.where(self.centre > 0, ends.min(axis=0), -ends.max(axis=0))
-            self.centre[distant & (nearest < np.abs(self.centre) / 2)] = 0.0
-        if gamma and isinstance(X, np.ndarray) and not small:
-            # A row far from the centre takes differences of all features, one column at a time,
-            # which costs as much as storing a quarter of them.
-            with np.errstate(over="ignore"):
-                far = gamma * np.square(_sample(X) - self.centre).sum(axis=1) > _FAR
-            centred += far.mean() * X.shape[1] / 4
-        self.compressed = not small and _sparse_pays(centred, X.shape[1])
+        self.centre, stored = _choose_centre(X, metric, gamma, small)
+        self.compressed = not small and _sparse_pays(stored, X.shape[1])
         self.points = self._points(X)
 
     def _narrowed(self, X: Matrix) -> _Csr:

@@ -25,10 +25,9 @@ from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense, require_finite
-from svmcore.kernels.sources import Features
+from svmcore.kernels.sources import SMALL_ENTRIES, Features
 
 _BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
-_SMALL_ENTRIES = 2**16  # Sparse data up to this size is made dense, and so gives the same ties.
 _CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
 _TREE_ROWS, _TREE_GROWTH = 100, 2.6  # A KD-tree beats a sweep from about 100 · 2.6ᵈ rows.
 _PROBES = 16  # Rows, and neighbours of each, that tell the data's dimension.
@@ -92,7 +91,7 @@ class NeighborIndex:
 
     def __init__(self, X: Matrix) -> None:
         entries = X.shape[0] * X.shape[1]
-        if sparse.issparse(X) and entries <= max(_SMALL_ENTRIES, 4 * X.nnz):
+        if sparse.issparse(X) and entries <= max(SMALL_ENTRIES, 4 * X.nnz):
             X = X.toarray()
         self.X, self._dense = X, isinstance(X, np.ndarray)
 

@@ -1,0 +1,72 @@
+"""Features on a common grid of at most 256 levels, such as pixels, counts or fingerprints.
+
+Some CPUs multiply bytes four times as fast as float32, and the sums are exact. A sample suggests
+the grid; the core checks every entry against it.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from svmcore._native import core
+from svmcore._typing import Array, Matrix
+from svmcore.kernels.sources import SMALL_ENTRIES, Features, sample_rows
+
+_LEAST_FEATURES = 48  # With fewer, the exponential and the solver's own work hide the gain.
+_FEATURES_PER_STORED = 8  # Emptier rows are quicker on the sparse path.
+_LARGEST_BYTE = 255
+_STEPS = 1e-6, 1e6  # Squares of steps in this range, times any sum of bytes, fit float32.
+
+
+def _grid(sample: Array) -> tuple[float, float] | None:
+    """Return the least value and the step between values, if the sample may lie on a grid."""
+    if len(np.unique(sample[0])) > _LARGEST_BYTE + 1:
+        return None
+    levels, counts = np.unique(sample, return_counts=True)
+    if _FEATURES_PER_STORED * (sample.size - counts.max()) < sample.size:
+        return None
+    with np.errstate(all="ignore"):
+        levels = levels.astype(np.float64)
+        span = levels[-1] - levels[0]
+        n_steps = np.round(span / np.diff(levels).min())
+    fits = n_steps <= _LARGEST_BYTE and _STEPS[0] < span / n_steps < _STEPS[1]
+    return (levels[0], span / n_steps) if fits else None
+
+
+class Levels:
+    """Dense rows that the core also holds as bytes."""
+
+    def __init__(self, X: Array, metric: str, gamma: float, least: float, step: float) -> None:
+        self._X, self._gamma = X, gamma
+        self._centre, self._metric, self._step = np.full(X.shape[1], least), metric, step
+        self.points = self._points(X, 64)
+
+    @classmethod
+    def of(cls, X: Matrix, metric: str, gamma: float) -> Levels | None:
+        """Return the source if X lies on a grid and that pays."""
+        large = isinstance(X, np.ndarray) and X.size > SMALL_ENTRIES
+        if not (large and X.shape[1] >= _LEAST_FEATURES and core.multiplies_bytes()):
+            return None
+        grid = _grid(sample_rows(X))
+        if grid is None or (metric != "distance" and grid[0] != 0):
+            return None
+        source = cls(X, metric, gamma, *grid)
+        return source if source.points.byte_precision else None
+
+    @cached_property
+    def as_floats(self) -> Features:
+        """The same rows, as columns for data that leaves the grid."""
+        return Features(self._X, self._metric, self._gamma)
+
+    def _points(self, X: Array, precision: int) -> core.Points:
+        return core.points_from_bytes(X, self._centre, self._metric, self._step, precision)
+
+    def rows(self, X: Matrix) -> core.Points:
+        """Return points that use bytes as these do, or else rows for `as_floats`."""
+        if isinstance(X, np.ndarray):
+            points = self._points(X, self.points.byte_precision)
+            if points.byte_precision == self.points.byte_precision:
+                return points
+        return self.as_floats.rows(X)
