@@ -42,7 +42,7 @@ INLINE void dense_group_by(bool differences, bool fused, int group, int strip, c
             sums[c][v] = differences ? splat(0) : sum_of_terms(t, first + c, lane + v * LANES);
     int64_t depth = t->panel.depth;
     register_tile(differences, group, strip, (const real *)t->panel.lines + lane,
-                  (const real *)t->columns.values + first * depth, depth, sums);
+                  (const real *)t->columns.values + first * depth, depth, depth, sums);
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
             deliver(fused, t, differences ? sums[c][v] * (real)-0.5 : sums[c][v], first + c,

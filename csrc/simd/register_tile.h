@@ -15,13 +15,14 @@ enum {
 /* sums[c][v] += the product (or squared difference) of lines and column c, over `depth` lines.
  * The flag and both extents are constants wherever this is inlined. */
 INLINE void register_tile(bool differences, int group, int strip, const real *lines,
-                          const real *columns, int64_t depth, vec sums[GROUP][STRIP])
+                          const real *columns, int64_t stride, int64_t depth,
+                          vec sums[GROUP][STRIP])
 {
     for (int64_t k = 0; k < depth; k++) {
         vec x[STRIP];
         UNROLL for (int v = 0; v < strip; v++) x[v] = load(lines + k * PANEL + v * LANES);
         UNROLL for (int c = 0; c < group; c++) {
-            vec z = splat(columns[c * depth + k]);
+            vec z = splat(columns[c * stride + k]);
             UNROLL for (int v = 0; v < strip; v++)
                 sums[c][v] = differences ? multiply_add(x[v] - z, x[v] - z, sums[c][v])
                                          : multiply_add(x[v], z, sums[c][v]);

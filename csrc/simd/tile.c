@@ -46,13 +46,13 @@ static void transform(const svm_kernel *kernel, int32_t count, int32_t lanes, vo
 
 /* ---- Reductions ---- */
 
-INLINE void reduce_strip(int group, int strip, const real *tile, const real *weights, int32_t count,
-                         double *sums)
+INLINE void reduce_strip(int group, int strip, const real *tile, const real *weights, int64_t stride,
+                         int32_t count, double *sums)
 {
     vec partial[GROUP][STRIP];
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++) partial[c][v] = splat(0);
-    register_tile(false, group, strip, tile, weights, count, partial);
+    register_tile(false, group, strip, tile, weights, stride, count, partial);
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
             add_widened(sums + c * PANEL + v * LANES, partial[c][v], 1);
@@ -63,25 +63,30 @@ INLINE void reduce_group(int group, const real *tile, int32_t count, int32_t lan
                          const double *weights, int64_t n_columns, double *sums)
 {
     real narrowed[GROUP * SVM_TILE_COLUMNS];
-    UNROLL for (int c = 0; c < group; c++)
-        for (int32_t j = 0; j < count; j++)
-            narrowed[c * count + j] = (real)weights[c * n_columns + j];
+    UNROLL for (int c = 0; c < group; c++) {
+        const double *from = weights + c * n_columns;
+        for (int32_t j = 0; SVM_BITS == 32 && j < count; j++) narrowed[c * count + j] = (real)from[j];
+        /* Each output is a stream of its own, and hardware follows only a few. */
+        UNROLL for (int j = 0; j < SVM_TILE_COLUMNS; j += 8) __builtin_prefetch(from + count + j);
+    }
+    const real *factors = SVM_BITS == 32 ? narrowed : (const real *)weights;
+    int64_t stride = SVM_BITS == 32 ? count : n_columns;
     int32_t lane = 0;
     for (; lane + (STRIP - 1) * LANES < lanes; lane += STRIP * LANES)
-        reduce_strip(group, STRIP, tile + lane, narrowed, count, sums + lane);
+        reduce_strip(group, STRIP, tile + lane, factors, stride, count, sums + lane);
     for (; lane < lanes; lane += LANES)
-        reduce_strip(group, 1, tile + lane, narrowed, count, sums + lane);
+        reduce_strip(group, 1, tile + lane, factors, stride, count, sums + lane);
 }
 
-static void reduce_sparse(const real *tile, int32_t count, int32_t lanes,
-                          const svm_weights *weights, int64_t first, double *sums)
+INLINE void reduce_sparse(int strip, const real *tile, int32_t count, const svm_weights weights,
+                          int64_t first, double *sums)
 {
-    for (int32_t j = 0; j < count; j++) {
-        for (int64_t e = weights->row_start[first + j]; e < weights->row_start[first + j + 1];
-             e++) {
-            double *line = sums + (int64_t)weights->outputs[e] * PANEL, weight = weights->values[e];
-            for (int32_t lane = 0; lane < lanes; lane += LANES)
-                add_widened(line + lane, load(tile + j * PANEL + lane), weight);
+    for (int64_t j = first, e = weights.row_start[first]; j < first + count; j++, tile += PANEL) {
+        vec values[PANEL / LANES];
+        UNROLL for (int v = 0; v < strip; v++) values[v] = load(tile + v * LANES);
+        for (int64_t end = weights.row_start[j + 1]; e < end; e++) {
+            double *line = sums + (int64_t)weights.outputs[e] * PANEL, weight = weights.values[e];
+            UNROLL for (int v = 0; v < strip; v++) add_widened(line + v * LANES, values[v], weight);
         }
     }
 }
@@ -90,7 +95,8 @@ static void reduce(const void *tile, int32_t count, int32_t lanes, const svm_wei
                    int64_t first, int64_t n_columns, double *sums)
 {
     if (weights->outputs) {
-        reduce_sparse(tile, count, lanes, weights, first, sums);
+        if (lanes <= LANES) reduce_sparse(1, tile, count, *weights, first, sums);
+        else reduce_sparse(PANEL / LANES, tile, count, *weights, first, sums);
         return;
     }
     const double *values = weights->values + first;
