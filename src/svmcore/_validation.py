@@ -69,7 +69,9 @@ def canonical(X: Matrix) -> Matrix:
 def check_matrix(X: Input) -> Matrix:
     """Return X as a finite float array or canonical CSR matrix."""
     X = canonical(X)
-    return X if _is_plain(X) else canonical(check_array(X, accept_sparse="csr", dtype=FLOATS))
+    if _is_plain(values := _float_values(X)[0]):
+        return values
+    return canonical(check_array(X, accept_sparse="csr", dtype=FLOATS))
 
 
 def _library(X: Input) -> str:

@@ -14,6 +14,9 @@ from svmcore.kernels.levels import Levels
 from svmcore.kernels.parameters import Kernel
 from svmcore.kernels.sources import Features, Function, Source, Table, densify_small
 
+# A symmetric block comes in strips, each of which packs the rows below it anew.
+_STRIP_COLUMNS, _MOST_STRIPS = 96, 8
+
 
 def _index(chosen: Array | None, count: int) -> Array:
     if chosen is None:
@@ -108,6 +111,17 @@ class KernelOperator:
         """Return a piece of K, in column-major order."""
         index = _index(rows, self.points.count)
         return core.block(self.transform, self.points, index, self._columns(columns, dtype))
+
+    def symmetric_block(self, rows: Array | None = None, dtype: DTypeLike = np.float64) -> Array:
+        """Return ``block(rows, rows)`` from little more than half of its entries."""
+        rows = _index(rows, self.shape[0])
+        K = np.empty((len(rows), len(rows)), dtype, order="F")
+        step = _STRIP_COLUMNS * -(-len(rows) // (_MOST_STRIPS * _STRIP_COLUMNS))
+        for start in range(0, len(rows), step):
+            strip = slice(start, start + step)
+            values = self.block(rows[start:], rows[strip], dtype)
+            K[strip, start:], K[start:, strip] = values.T, values
+        return K
 
     def apply(
         self,

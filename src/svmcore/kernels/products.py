@@ -18,6 +18,7 @@ from svmcore.kernels.parameters import Kernel
 _WIDE_FEATURES = 128  # With fewer, the operator is quicker on any number of rows.
 _SPARSE_ENTRIES = 2**20  # Of K. Beyond this the operator's threads repay its packing.
 _SPARSE_WIDTH = 16  # Features for each stored entry: SciPy's product visits the empty ones too.
+_SET_UP = 2e5  # What the operator costs before its first entry.
 _LARGEST_UNCENTRED = 100  # Up to this γ ‖x‖², expanding ‖x − z‖² about zero keeps 13 digits of K.
 _LEAST_NORM = 1e-25  # A squared length below this may have lost digits to underflow.
 
@@ -33,7 +34,7 @@ def _pays(name: str, A: Matrix, B: Matrix) -> bool:
     if n * m > _SPARSE_ENTRIES or width > _SPARSE_WIDTH * (A.nnz + B.nnz):
         return False
     down, across = (np.bincount(M.indices, minlength=width) for M in (A, B))
-    return bool(down @ across <= n * m)  # At most one multiplication for each entry.
+    return bool(down @ across <= n * m + _SET_UP)  # One multiplication costs about one entry.
 
 
 def _plain_product(A: Matrix, B: Matrix) -> Matrix:

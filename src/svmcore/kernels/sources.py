@@ -104,7 +104,7 @@ class Features:
         self._used: Array | None = None
         small = X.shape[0] * X.shape[1] <= SMALL_ENTRIES
         X = densify_small(X)
-        if sparse.issparse(X) and X.shape[1] > X.nnz:
+        if sparse.issparse(X) and X.shape[1] > X.nnz + SMALL_ENTRIES:
             self._used = np.unique(X.indices)
             narrow = self._narrowed(X)
             X = sparse.csr_array(narrow[:3], shape=narrow.shape)

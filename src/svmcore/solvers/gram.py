@@ -139,11 +139,7 @@ class Gram:
             return K.T
         if self.entry_cost < _MIRRORED_FROM:
             return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
-        K = np.empty((self.size, self.size), dtype, order="F")
-        for down, across in self._lower_tiles():
-            tile = require_finite(self.operator.block(self.rows[down], self.rows[across], dtype))
-            K[across, down], K[down, across] = tile.T, tile
-        return K
+        return require_finite(self.operator.symmetric_block(self._chosen, dtype))
 
     def product(self, V: Array, rough: bool = False) -> Array:
         """Return K V for a matrix V."""

@@ -184,6 +184,8 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
     for last in (False, False, True):
         found = batch.solutions
+        if not found.outcome.any():
+            return
         for k in batch.unfinished():
             worth = found.steps[k] + _SMO_KERNEL_VALUE * found.entries[k] / _SMO_LOOP
             _try_factor(batch, int(k), math.inf if last else worth)

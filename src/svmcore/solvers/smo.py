@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array
-from svmcore.kernels import KernelOperator
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.kernels.pairwise import require_finite
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 
 _MOST_CACHE_BYTES = 2.0**62
+# With this many features for each row, most rows are free support vectors (Hsu, Muthukumar and Xu
+# 2021). Half of K in float64 then costs less than a search in float32 and its certificate.
+_FEATURES_PER_ROW = 4
+
+_tables: WeakKeyDictionary[KernelOperator, KernelOperator] = WeakKeyDictionary()
 
 
 class Settings(NamedTuple):
@@ -20,6 +27,18 @@ class Settings(NamedTuple):
     shrinking: bool = True
     max_iter: int = -1  # SMO steps for each problem; -1 leaves the limit to the solver
     report: Report | None = None
+
+
+def _tabled_if_wide(operator: KernelOperator) -> KernelOperator:
+    """Return K as a table if the rows are few and long. It lasts as long as the operator."""
+    X = operator.data
+    dense = operator.kernel.is_builtin and isinstance(X, np.ndarray)
+    if not dense or X.shape[1] < _FEATURES_PER_ROW * len(X):
+        return operator
+    if operator not in _tables:
+        K = require_finite(operator.symmetric_block())
+        _tables[operator] = KernelOperator(Kernel("precomputed"), K)
+    return _tables[operator]
 
 
 def smo(
@@ -33,6 +52,7 @@ def smo(
 
     Raises OverflowError if kernel values or their sums leave the range of float64.
     """
+    operator = _tabled_if_wide(operator)
     figures = core.solve(
         operator.transform,
         operator.points,
