@@ -54,14 +54,12 @@ svm_status svm_apply_mirrored(const svm_piece *piece, const svm_weights *V, cons
                       .shares = svm_allocate(&run, n_panels * size, sizeof(double))};
     svm_reduction both = task.adding = svm_adding(&task.product);
     both.consume = mirror_tile, both.weights = NULL, both.cycles *= 4;
-    svm_pack slab = {0};
-    if (task.shares && svm_sweep_piece(&run, piece, &slab, &both)) {
+    if (task.shares && svm_sweep(&run, piece, NULL, &both)) {
         add_shares(task.shares, task.shares + size, n_panels - 1, size);
         for (int64_t j = 0; j < n_columns; j++)
             for (int64_t k = 0; k < n_outputs; k++)
                 mirrored[j * n_outputs + k] = task.shares[k * n_columns + j];
     }
-    svm_arena_free(&slab.arena);
     free(task.shares);
     return svm_run_end(&run);
 }

@@ -22,6 +22,11 @@ typedef struct {
     int32_t points_per_chunk;
 } packing;
 
+double svm_packing_cycles(const svm_points *points)
+{
+    return FEATURE_CYCLES * points->depth + POINT_CYCLES;
+}
+
 double svm_row_bytes(const svm_points *points, svm_precision precision)
 {
     double size = (double)svm_size_of(precision);
@@ -135,7 +140,7 @@ bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const
     packing task = {pack, role, as_csr,
                     (int32_t)svm_padded(1 + FEATURES_PER_CHUNK / (points->depth + 8))};
     return svm_parallel(run, svm_chunks(count, task.points_per_chunk),
-                        count * (FEATURE_CYCLES * points->depth + POINT_CYCLES), pack_chunks,
+                        count * svm_packing_cycles(points), pack_chunks,
                         &task);
 }
 

@@ -35,6 +35,9 @@ static inline size_t svm_dense_bytes(const svm_points *points, svm_precision pre
                                           : points->matrix.n_features * svm_size_of(precision);
 }
 
+/* The cost of packing one point. */
+double svm_packing_cycles(const svm_points *points);
+
 /* All that one point takes in a pack of rows. */
 double svm_row_bytes(const svm_points *points, svm_precision precision);
 

@@ -32,13 +32,10 @@ typedef struct {
     double cycles; /* for each entry */
 } svm_reduction;
 
-/* Both packs have the same precision. Their first row is row `first_row` of the piece. */
-bool svm_sweep(svm_run *run, const svm_kernel *kernel, const svm_pack *rows, int64_t first_row,
-               const svm_pack *columns, const svm_reduction *reduction);
-
-/* The same for rows that are not packed yet: a slab of them at a time goes through `slab`. */
-bool svm_sweep_piece(svm_run *run, const svm_piece *piece, svm_pack *slab,
-                     const svm_reduction *reduction);
+/* `packed` holds the piece's rows in the precision of its columns. If it is NULL, each thread packs
+ * a panel just before it needs it. */
+bool svm_sweep(svm_run *run, const svm_piece *piece, const svm_pack *packed,
+               const svm_reduction *reduction);
 
 /* The same as a call of its own. */
 svm_status svm_reduce(const svm_piece *piece, const svm_monitor *monitor, svm_reduction reduction);

@@ -52,13 +52,12 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
     if (!svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, s->columns, n_columns),
                        n_columns, precision, SVM_AS_COLUMNS))
         return false;
-    if (variables == s->active.variables.items && s->active.packed)
-        return timed(
-            s, began,
-            svm_sweep(s->run, &s->kernel, &s->active.rows, 0, &s->column_pack, &reduction));
-    svm_piece piece = {s->kernel, s->points, svm_points_of(s, variables, count), count,
+    const svm_pack *packed =
+        variables == s->active.variables.items && s->active.packed ? &s->active.rows : NULL;
+    svm_piece piece = {s->kernel, s->points,
+                       packed ? packed->index : svm_points_of(s, variables, count), count,
                        &s->column_pack};
-    return timed(s, began, svm_sweep_piece(s->run, &piece, &s->row_pack, &reduction));
+    return timed(s, began, svm_sweep(s->run, &piece, packed, &reduction));
 }
 
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns)

@@ -114,7 +114,7 @@ typedef struct {
     double *weights, *sums;
     int32_t *pairs, *sum_of_pair; /* NULL unless both groups run over the same points */
     svm_ranked *ranked;
-    svm_pack row_pack, column_pack;
+    svm_pack column_pack;
     svm_arena arena;
 } svm_solver;
 

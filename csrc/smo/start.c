@@ -45,7 +45,7 @@ static bool allocate(svm_solver *s)
 
 void svm_solver_free(svm_solver *s)
 {
-    svm_arena *arenas[] = {&s->arena, &s->active.rows.arena, &s->row_pack.arena,
+    svm_arena *arenas[] = {&s->arena, &s->active.rows.arena,
                            &s->column_pack.arena, &s->working.block_arena};
     for (size_t k = 0; k < sizeof arenas / sizeof *arenas; k++) svm_arena_free(arenas[k]);
     svm_cache_free(&s->cache);
