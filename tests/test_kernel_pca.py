@@ -14,8 +14,10 @@ def data(n_rows, n_features, seed=0):
     return np.random.default_rng(seed).normal(size=(n_rows, n_features)) * scales
 
 
-@pytest.fixture
-def no_dense(monkeypatch):
+@pytest.fixture(params=["Lanczos", "Davidson"])
+def no_dense(request, monkeypatch):
+    if request.param == "Davidson":
+        monkeypatch.setattr(eigen, "lanczos_pairs", lambda *arguments: None)
     monkeypatch.setattr(eigen, "LARGEST_DENSE", 0)
     monkeypatch.setattr(eigen, "_DENSE_FALLBACK", 0)
 
@@ -64,6 +66,17 @@ def test_linear_kernel_ignores_a_large_offset(n_rows):
     X = data(n_rows, 3) + 1e9
     expected = KernelPCA().fit_transform(X - 1e9)
     assert_allclose(KernelPCA().fit(X).transform(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-40])
+@pytest.mark.parametrize("count", [2, 3, 4, 7])
+def test_repeated_eigenvalues_are_all_found(no_dense, count, scale):
+    X = np.kron(np.eye(5), data(120, 20))  # Permuting the five copies leaves K as it is.
+    K = scale * (1 + X @ X.T / 20) ** 2
+    expected = np.linalg.eigvalsh(K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean())[::-1]
+    assert np.isclose(expected[1:7], expected[2:8], atol=0).any()
+    found = KernelPCA(count, kernel="precomputed").fit(K).eigenvalues_
+    assert_allclose(found, expected[:count], rtol=1e-9)
 
 
 def test_precomputed(no_dense):

@@ -65,6 +65,17 @@ def test_block_and_apply_match_numpy(instruction_set, layout, dtype, error):
                 assert_allclose(product, K @ weights, rtol=0, atol=20 * atol)
 
 
+@pytest.mark.parametrize("n_features", [64, 1100])
+def test_one_long_row(instruction_set, n_features):
+    rng = np.random.default_rng(0)
+    X, z = rng.normal(size=(70, n_features)), rng.normal(size=(1, n_features))
+    X[60] *= 1e3  # So far from the centre that its tile takes differences.
+    for kernel in (Kernel("rbf", 1 / n_features), Kernel("linear")):
+        K, crossed = reference(kernel, z, X), KernelOperator(kernel, X).against(z)
+        assert_allclose(crossed.block(), K, rtol=1e-11)
+        assert_allclose(crossed.block(dtype=np.float32), K, rtol=1e-3, atol=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["rbf", "precomputed", "function"])
 def test_chosen_rows_and_columns(kind):
     X, rbf = make_rows("dense", 300, 0), Kernel("rbf", 0.1)

@@ -68,6 +68,20 @@ svm_reduction svm_adding(const svm_product *product)
                            .cycles = weights->outputs ? 0.5 : (double)n_outputs / 32};
 }
 
+/* With thousands of outputs, clearing and filling a line of sums for each would cost the most. */
+static void add_lone_row(const void *context, const svm_tile *tile)
+{
+    const svm_product *product = context;
+    const svm_weights weights = product->weights;
+    double *restrict out = product->out;
+    const int64_t *start = weights.row_start + tile->first_column;
+    for (int32_t c = 0; c < tile->count; c++) {
+        double value = svm_read(tile->values + c * SVM_PANEL_BYTES, tile->precision, 0);
+        for (int64_t e = start[c]; e < start[c + 1]; e++)
+            out[weights.outputs[e]] += value * weights.values[e];
+    }
+}
+
 svm_status svm_block(const svm_piece *piece, const svm_monitor *monitor, void *out)
 {
     size_t column_bytes = piece->n_rows * svm_size_of(piece->columns->precision);
@@ -85,5 +99,7 @@ svm_status svm_apply(const svm_piece *piece, const svm_weights *weights, const s
 {
     memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
     svm_product product = {*weights, out};
-    return svm_reduce(piece, monitor, svm_adding(&product));
+    svm_reduction lone = {.consume = add_lone_row, .context = &product};
+    bool is_lone = piece->n_rows == 1 && weights->outputs;
+    return svm_reduce(piece, monitor, is_lone ? lone : svm_adding(&product));
 }

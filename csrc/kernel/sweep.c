@@ -14,6 +14,8 @@
 static const double CHUNK_CYCLES = 2e4;
 /* Within a chunk, look for Ctrl-C about this often. */
 static const double CHECK_CYCLES = 2e7;
+/* A shorter row does not repay summing across lanes. */
+enum { LEAST_LONE_FEATURES = 64 };
 /* Kernel values, and rows, asked of a function in one call. */
 enum { FUNCTION_ENTRIES = 1 << 20, FUNCTION_ROWS = 1 << 15 };
 
@@ -108,13 +110,17 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
         to.weights = task->reduction->weights + column;
     if (rows->points->kind == SVM_DENSE) {
         these.values = columns->values + column * point_bytes;
-        if (!rows->points->bytes.serve[tile->precision]) {
+        if (rows->points->bytes.serve[tile->precision]) {
+            double step = rows->points->bytes.step;
+            panel.depth = rows->points->bytes.depth;
+            svm_pick_bytes(tile->precision)->metric(&panel, &these, step * step / 2, values);
+        } else if (task->piece->n_rows == 1 && depth >= LEAST_LONE_FEATURES &&
+                   !any_is_far(task, &these)) {
+            metrics->lone_row(&panel, &these, values);
+        } else {
             metrics->dense(&panel, &these, task->far, &to);
             return to.weights != NULL;
         }
-        double step = rows->points->bytes.step;
-        panel.depth = rows->points->bytes.depth;
-        svm_pick_bytes(tile->precision)->metric(&panel, &these, step * step / 2, values);
         return false;
     }
     these.values = columns->values;

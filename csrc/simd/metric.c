@@ -6,7 +6,10 @@
 #include "simd/elementary.h"
 #include "simd/register_tile.h"
 
-enum { SPARSE_STRIP = 4 }; /* at least STRIP */
+enum {
+    SPARSE_STRIP = 4,     /* at least STRIP */
+    LONE_FEATURES = 1024, /* of a lone row, held in the L1 cache at a time */
+};
 
 /* Copies of the arguments, which stores to the tile cannot alias. */
 typedef struct {
@@ -66,6 +69,34 @@ INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec 
         dense_group(fused, GROUP, strip, t, first, lane, totals);
     for (; first + 2 <= count; first += 2) dense_group(fused, 2, strip, t, first, lane, totals);
     if (first < count) dense_group(fused, 1, strip, t, first, lane, totals);
+}
+
+/* A lone row would leave all lanes but one idle. So the lanes take its features instead, and the
+ * metric goes to the first lane of the tile. */
+static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, void *out)
+{
+    real *tile = out;
+    const real *lines = panel->lines, *values = columns->values, *terms = columns->terms;
+    int64_t depth = panel->depth;
+    for (int32_t c = 0; c < columns->count; c++)
+        store(tile + c * PANEL, splat(*(const real *)panel->terms + terms[c]));
+    for (int64_t begin = 0; begin < depth; begin += LONE_FEATURES) {
+        real x[LONE_FEATURES];
+        int64_t count = depth - begin < LONE_FEATURES ? depth - begin : LONE_FEATURES;
+        for (int64_t k = 0; k < count; k++) x[k] = lines[(begin + k) * PANEL];
+        for (int32_t c = 0; c < columns->count; c++) {
+            const real *z = values + c * depth + begin;
+            vec even = splat(0), odd = splat(0);
+            int64_t k = 0;
+            for (; k + 2 * LANES <= count; k += 2 * LANES) {
+                even = multiply_add(load(x + k), load(z + k), even);
+                odd = multiply_add(load(x + k + LANES), load(z + k + LANES), odd);
+            }
+            real sum = sum_of_lanes(even + odd);
+            for (; k < count; k++) sum += x[k] * z[k];
+            tile[c * PANEL] += sum;
+        }
+    }
 }
 
 /* ---- Sparse columns ---- */
@@ -154,4 +185,4 @@ static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
     measure(true, panel, line_of, columns, -INFINITY, to);
 }
 
-const svm_metric_kernels SVM_NAME(svm_metrics) = {.dense = dense_metric, .sparse = sparse_metric};
+const svm_metric_kernels SVM_NAME(svm_metrics) = {.dense = dense_metric, .lone_row = dense_lone_row, .sparse = sparse_metric};

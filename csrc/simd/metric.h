@@ -31,6 +31,8 @@ typedef struct {
      * cancellation, so it gets -|x - z|^2 / 2 from differences. */
     void (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
                   const svm_destination *to);
+    /* The same sum, for a panel of one row. */
+    void (*lone_row)(const svm_panel *panel, const svm_columns *columns, void *tile);
     /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     void (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
                    const svm_destination *to);

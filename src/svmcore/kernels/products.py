@@ -9,10 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from svmcore._typing import Array, Matrix
-from svmcore.kernels.pairwise import dense
 from svmcore.kernels.parameters import Kernel
 
 _WIDE_FEATURES = 128  # With fewer, the operator is quicker on any number of rows.
@@ -37,13 +36,13 @@ def _pays(name: str, A: Matrix, B: Matrix) -> bool:
     return bool(down @ across <= n * m + _SET_UP)  # One multiplication costs about one entry.
 
 
-def _plain_product(A: Matrix, B: Matrix) -> Matrix:
-    return A @ B.T
+def _plain_product(A: Matrix, B: Matrix) -> Array:
+    return safe_sparse_dot(A, B.T, dense_output=True) if sparse.issparse(A) else A @ B.T
 
 
 @np.errstate(all="ignore")
 def product_matrix(
-    kernel: Kernel, A: Matrix, B: Matrix, multiply: Callable[..., Matrix] = _plain_product
+    kernel: Kernel, A: Matrix, B: Matrix, multiply: Callable[..., Array] = _plain_product
 ) -> Array | None:
     """Return K(A, B) in the data's precision; `multiply` gives A Bᵀ for dense data."""
     name, gamma, degree, coef0 = kernel
@@ -58,7 +57,7 @@ def product_matrix(
             return None
         if name == "cosine" and not _LEAST_NORM < min(down.min(), across.min()) <= largest < np.inf:
             return None
-    K = np.ascontiguousarray(dense(A @ B.T) if sparse.issparse(A) else multiply(A, B))
+    K = np.ascontiguousarray((_plain_product if sparse.issparse(A) else multiply)(A, B))
     if name == "rbf":
         if A is B:  # With the product's own rounding, the diagonal comes out as 1.
             down = across = K.diagonal()

@@ -5,6 +5,8 @@ the preconditioner of a block Davidson iteration: Rayleigh-Ritz over a basis tha
 preconditioned residuals. Late additions are small corrections, so their products can be rough; the
 error that they bring is tracked, and cleared by an exact product when it matters.
 
+Small matrices are stored, and go to LAPACK or to Lanczos's method.
+
 Inside this file vectors are rows.
 """
 
@@ -21,6 +23,7 @@ from svmcore._threads import combinations, inner_products, sleeping_threads
 from svmcore._typing import Array
 from svmcore.solvers.conjugate_gradients import column_norms
 from svmcore.solvers.gram import Gram
+from svmcore.solvers.lanczos import lanczos_pairs
 
 DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-8, 500
 LARGEST_DENSE = 32_000  # Beyond this, LAPACK's 32-bit workspace sizes overflow.
@@ -28,6 +31,8 @@ _ALWAYS_DENSE = 360  # Rows that LAPACK decomposes in a few milliseconds.
 _DENSE_SHARE = 16  # LAPACK also wins for more than n / 16 eigenpairs.
 _DENSE_FALLBACK = 8000  # Rows whose matrix and vectors take 1 GB.
 _DENSE_COST = 8  # Times n³, in the units of `Gram`.
+# Up to these rows, of cheap entries and of costly ones, Lanczos on the stored matrix is quicker.
+_LANCZOS_ROWS, _COSTLY_LANCZOS_ROWS, _COSTLY_ENTRY = 1000, 2000, 100
 _SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.
 _BLOCKS = 6  # The basis restarts when it holds this many blocks.
 _SETUP_PRODUCTS = 1.5  # What the low-rank factor may cost.
@@ -64,6 +69,11 @@ def centred_eigenpairs(
     if dense or n <= _ALWAYS_DENSE:
         return _dense_pairs(gram, count or n, by_magnitude)
     few = count is not None and count <= n // _DENSE_SHARE
+    small = n <= (_COSTLY_LANCZOS_ROWS if gram.entry_cost >= _COSTLY_ENTRY else _LANCZOS_ROWS)
+    low_rank = gram.is_linear and gram.features.shape[1] <= n // _DENSE_SHARE
+    suits_lanczos = few and small and not (by_magnitude or low_rank)
+    if count and suits_lanczos and (pairs := lanczos_pairs(gram.dense(), count, tol, max_iter)):
+        return Spectrum(*pairs)
     rank = n // _DENSE_SHARE
     if count is not None and few:
         affordable = _SETUP_PRODUCTS * gram.product_cost(count) / (2 * n)

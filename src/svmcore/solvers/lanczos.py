@@ -1,0 +1,57 @@
+"""The leading eigenpairs of H K H for a stored K, by ARPACK.
+
+One Krylov sequence sees only one vector of a repeated eigenvalue. So a second one searches the
+space that the answer leaves, and any sign of a tie leaves the problem to a block method.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import blas
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from svmcore._threads import sleeping_threads
+from svmcore._typing import Array
+
+_MOST_RESTARTS = 30  # About as many products as the block method may need.
+_SEARCH_TOL = 1e-4  # An eigenvalue's error is about the square of its residual.
+_TIE = 1e-7  # As a share of the eigenvalue.
+_LEAST_VALUE = 1e-10  # In largest entries times rows. Below it, null vectors mix in.
+
+
+@sleeping_threads()
+def lanczos_pairs(
+    K: Array, count: int, tol: float, max_products: int
+) -> tuple[Array, Array, Array, int] | None:
+    """Return falling values, their vectors v, the mean of each K v and the number of products.
+
+    K is column-major. Returns None if the answer is in doubt.
+    """
+    n, rng, n_products = len(K), np.random.default_rng(0), 0
+    # ARPACK's tolerance has an absolute floor.
+    scale = max(np.abs(K.diagonal()).max(), np.abs(K[:, 0]).max(), np.finfo(float).tiny)
+
+    def leading(known: Array, count: int, tol: float) -> tuple[Array, Array]:
+        def multiply(v: Array) -> Array:
+            nonlocal n_products
+            n_products += 1
+            image = blas.dsymv(1 / scale, K, v - (known @ v) @ known)
+            return image - (known @ image) @ known
+
+        operator, start = LinearOperator((n, n), multiply, dtype=np.float64), rng.normal(size=n)
+        values, vectors = eigsh(
+            operator, count, which="LA", v0=start, tol=tol, maxiter=_MOST_RESTARTS
+        )
+        return values[::-1], vectors[:, ::-1]
+
+    constant = np.full((1, n), n**-0.5)
+    try:
+        values, vectors = leading(constant, count, tol)
+        if not values[-1] > _LEAST_VALUE * n:
+            return None
+        following = leading(np.vstack([constant, vectors.T]), 1, _SEARCH_TOL)[0]
+    except ArpackError:
+        return None
+    if n_products > max_products or (np.append(values[1:], following) > (1 - _TIE) * values).any():
+        return None
+    return scale * values, vectors, K.mean(axis=0) @ vectors, n_products
