@@ -8,6 +8,7 @@ from libc.math cimport sqrt
 from libc.string cimport strcmp
 
 include "lapack.pxi"
+include "signs.pxi"
 
 cdef extern from "linear/linear.h" nogil:
     ctypedef struct svm_design:

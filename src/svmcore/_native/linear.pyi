@@ -59,3 +59,6 @@ def descend(
     ],
     report: Report | None = None,
 ) -> list[_Outcome]: ...
+def solve_by_signs(
+    hessian: Array, coef: Array, pull: Array, guesses: int, least_pivot: float
+) -> Array | None: ...

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from svmcore._native import core
 from svmcore._progress import Report
@@ -24,7 +24,7 @@ from svmcore.solvers.design import Design
 from svmcore.solvers.linear import descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
-from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem, solve_factored
+from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
 LEAST_NEWCOMERS = 300
@@ -32,7 +32,7 @@ LEAST_NEWCOMERS = 300
 DEPENDENT_PIVOT, INDEPENDENT_PIVOT = 1e-14, 1e-10
 #: If so many steps do not suffice, the Gram matrix may have rounded away part of H.
 GRAM_STEPS = 40
-#: Guesses at the signs of a small step's solution, before the general methods take it on.
+#: Guesses at the signs of a step's solution, before the general methods take it on.
 SIGN_GUESSES = 6
 #: The second round removes the rounding errors of the first.
 POLISHING_ROUNDS = 2
@@ -43,28 +43,6 @@ CALL_ENTRIES, MOST_EPOCHS = 1e5, 5000
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
-
-
-def _solve_by_signs(hessian: Array, coef: Array, pull: Array) -> Array | None:
-    """Solve a step exactly by guessing its signs (Hintermüller, Ito and Kunisch 2002), or fail.
-
-    `hessian` is a lower triangle. Given the signs, the step solves a linear system.
-    """
-    signs = np.sign(np.where(coef != 0, coef, pull))
-    for _ in range(SIGN_GUESSES):
-        held = signs != 0
-        new = coef * held
-        factor = np.asfortranarray(hessian * (held[:, None] & held))
-        if not core.cholesky(factor, 1.0 - held, INDEPENDENT_PIVOT):
-            return None
-        excess = pull - signs - blas.dsymv(1.0, hessian, new - coef, lower=True)
-        new += solve_factored(factor, excess * held)
-        left = pull - blas.dsymv(1.0, hessian, new - coef, lower=True)
-        better = np.where(held, signs * (signs * new > 0), np.sign(left) * (np.abs(left) > 1))
-        if (better == signs).all():
-            return new
-        signs = better
-    return None
 
 
 class _Steps:
@@ -114,9 +92,11 @@ class _Steps:
         short = None
         if self.gram:
             hessian = self.gram.update(curvature, self.floor)[features][:, features] / self.softness
-            new = _solve_by_signs(hessian, coef, pull) if len(coef) <= SMALL_ORDER else None
-            if new is not None:
-                return new
+            # With nearly as many features as rows, the guesses seldom settle.
+            if len(coef) <= max(SMALL_ORDER, np.count_nonzero(curvature) / 2):
+                new = core.solve_by_signs(hessian, coef, pull, SIGN_GUESSES, INDEPENDENT_PIVOT)
+                if new is not None:
+                    return new
             short = self._short_root(hessian, features)
         root = short or self._long_root(curvature, features)
         diagonal = np.maximum(root.norms, self.floor[features])
