@@ -45,6 +45,11 @@ class Training(NamedTuple):
     sample_weight: Array
     weights: Array  # the same, times any class weights
 
+    @property
+    def rows(self) -> Array:
+        """The rows that take part. NumPy searches flags several times faster than floats."""
+        return np.flatnonzero(self.weights != 0)
+
 
 class Machines(NamedTuple):
     """Solved problems, each as the decision function Σ value·K(x, row) + intercept."""
@@ -221,7 +226,7 @@ class KernelSVM(FittedSVM):
         operator = KernelOperator(kernel, X, diagonal=True, centred=self._sums_to_zero)
         self._C = float(getattr(self, "C", 1.0))
         if self._is_hard:
-            rows = np.flatnonzero(data.weights)
+            rows = data.rows
             rows = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
             typical = np.abs(operator.block(rows, rows).diagonal()).mean()
             self._C = _HARD_MARGIN_BOUND / (float(typical) or 1.0)
@@ -267,7 +272,7 @@ class KernelSVM(FittedSVM):
         The first sample is spread out. The others surround its hardest row, since a smooth kernel
         has most trouble with rows that lie close together.
         """
-        rows = np.flatnonzero(data.weights)
+        rows = data.rows
         sample, size = rows[:: max(1, len(rows) // _SAMPLE_ROWS)], _SAMPLE_ROWS // 2
         nearest = None
         while 4 * size <= len(rows):
@@ -312,7 +317,7 @@ class KernelSVM(FittedSVM):
     def _machines(
         self, problems: DualProblems, solutions: Solutions, sigmoid: Array, first: int = 0
     ) -> Machines:
-        at = np.flatnonzero(solutions.beta)
+        at = np.flatnonzero(solutions.beta != 0)
         problem = np.searchsorted(problems.offsets, at, side="right") - 1
         beta, margins = solutions.beta[at], self._margins(problems, solutions)
         if self._is_hard and self.max_iter < 0:

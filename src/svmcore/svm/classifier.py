@@ -92,7 +92,7 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         return Training(X, labels, sample_weight, weights)
 
     def _problems(self, data: Training) -> Iterator[DualProblems]:
-        rows = np.flatnonzero(data.weights)
+        rows = data.rows
         most = _BATCH_VARIABLES // (_FOLDS if self._calibrates else 1)
         for batch in pairs.pair_batches(data.y, rows, len(self.classes_), most):
             yield self._pair_problems(batch, data.weights[batch.rows])
@@ -116,7 +116,7 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         """Fit each pair's sigmoid to decision values from folds that start at the full solution."""
         if not self._calibrates:
             return super()._calibrate(operator, data, problems, full)
-        fold_of_row = _stratified_folds(data.y, np.flatnonzero(data.weights), self.random_state)
+        fold_of_row = _stratified_folds(data.y, data.rows, self.random_state)
         positive, size = problems.high > 0, len(problems.index)
         copies = np.tile(np.arange(len(problems)), _FOLDS)
         index = np.tile(problems.index, _FOLDS)
@@ -148,9 +148,9 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
     def _store_coefficients(self, data: Training, machines: Machines) -> None:
         n_classes = len(self.classes_)
         self.__dict__.pop("_vote_order", None)
-        column = np.zeros(len(data.y), dtype=np.intp)
-        column[machines.row] = 1
-        self.support_ = pairs.rows_by_class(data.y, np.flatnonzero(column))
+        column, used = np.empty(len(data.y), dtype=np.intp), np.zeros(len(data.y), dtype=bool)
+        used[machines.row] = True
+        self.support_ = pairs.rows_by_class(data.y, np.flatnonzero(used))
         self.n_support_ = np.bincount(data.y[self.support_], minlength=n_classes).astype(np.int32)
         column[self.support_] = np.arange(len(self.support_))
         own = data.y[machines.row]

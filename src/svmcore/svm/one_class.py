@@ -82,7 +82,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         return Training(X, np.zeros(len(weights)), weights, weights)
 
     def _problems(self, data: Training) -> Iterator[DualProblems]:
-        rows = np.flatnonzero(data.weights)
+        rows = data.rows
         zeros, total = np.zeros(len(rows)), self.nu * data.weights.sum()
         yield DualProblems.of(
             rows,

@@ -38,7 +38,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
     def _variables(self, data: Training) -> tuple[Array, Array, Array, float]:
         """Return the rows that count, their centred targets and bounds, and the gap to reach."""
-        rows = np.flatnonzero(data.weights)
+        rows = data.rows
         target, weights = data.y[rows] - _centre(data), data.weights[rows]
         # The gap has the targets' unit: without this, tiny targets "converge" to a constant.
         size = np.abs(target).max()
