@@ -5,7 +5,7 @@
 #include "kernel/points.h"
 
 /* Cycles for one kernel value, as measured with AVX-512. Decisions use the ratios of such costs,
- * and are the same on every CPU. */
+ * whatever the CPU. */
 double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel,
                         svm_precision precision);
 

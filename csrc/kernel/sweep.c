@@ -20,11 +20,15 @@ enum { LEAST_LONE_FEATURES = 64 };
 enum { FUNCTION_ENTRIES = 1 << 20, FUNCTION_ROWS = 1 << 15 };
 
 typedef struct {
+    int32_t begin, end;
+} span;
+
+typedef struct {
     svm_run *run;
     const svm_piece *piece;
     const svm_pack *packed;
     const svm_reduction *reduction;
-    struct { int32_t begin, end; } rows, columns; /* the part to sweep */
+    span rows, columns; /* the part to sweep */
     int32_t rows_per_chunk, tiles_per_check;
     double far;
     const double *evaluated; /* a function's values for that part */
@@ -55,8 +59,9 @@ static void gather_tile(const sweep *task, const svm_tile *tile, char *values)
         int64_t column = tile->first_column + c;
         if (tile->lanes < svm_panel_lanes(tile->precision)) memset(line, 0, SVM_PANEL_BYTES);
         if (task->evaluated) {
-            const double *from = task->evaluated + (tile->first_row - task->rows.begin) +
-                                 (column - task->columns.begin) * (task->rows.end - task->rows.begin);
+            int64_t height = task->rows.end - task->rows.begin;
+            const double *from = task->evaluated + (column - task->columns.begin) * height +
+                                 (tile->first_row - task->rows.begin);
             for (int32_t i = 0; i < tile->lanes; i++) svm_write(line, tile->precision, i, from[i]);
         } else {
             gather_line(piece->points->table, piece->columns->index[column],
@@ -99,7 +104,8 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
     const svm_kernel *kernel = &task->piece->kernel;
     const svm_metric_kernels *metrics = SVM_PICK(svm_metrics, tile->precision);
     size_t size = svm_size_of(tile->precision);
-    int32_t depth = rows->points->matrix.n_features, first = loaded->first, column = tile->first_column;
+    int32_t depth = rows->points->matrix.n_features;
+    int32_t first = loaded->first, column = tile->first_column;
     bool wide = svm_is_wide(rows->points);
     size_t point_bytes = svm_dense_bytes(rows->points, tile->precision);
     svm_panel panel = {wide ? sparse->lines : rows->values + first * point_bytes,
@@ -171,7 +177,8 @@ static void sweep_panel(const sweep *task, int64_t first, row_panel *panel, void
     bool measured = svm_has_features(piece->points);
     if (measured && !load_panel(task, &tile, panel)) return;
     int32_t until_check = task->tiles_per_check;
-    for (int32_t column = task->columns.begin; column < task->columns.end; column += tile.count) {
+    int32_t begin = reduction->upper_only ? (int32_t)first : task->columns.begin;
+    for (int32_t column = begin; column < task->columns.end; column += tile.count) {
         tile.first_column = column;
         tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, task->columns.end - column);
         if (!measured) gather_tile(task, &tile, values);
@@ -229,11 +236,12 @@ static bool sweep_function(sweep *task)
     task->evaluated = values;
     for (int64_t i = 0; i < piece->n_rows; i += height) {
         for (int64_t j = 0; j < n_columns && !svm_run_stopped(task->run); j += width) {
-            task->rows.begin = (int32_t)i, task->columns.begin = (int32_t)j;
-            task->rows.end = (int32_t)svm_min(i + height, piece->n_rows);
-            task->columns.end = (int32_t)svm_min(j + width, n_columns);
-            if (function->evaluate(function->context, piece->rows + i, task->rows.end - (int32_t)i,
-                                   piece->columns->index + j, task->columns.end - (int32_t)j, values))
+            int32_t down = (int32_t)svm_min(height, piece->n_rows - i);
+            int32_t across = (int32_t)svm_min(width, n_columns - j);
+            task->rows = (span){(int32_t)i, (int32_t)i + down};
+            task->columns = (span){(int32_t)j, (int32_t)j + across};
+            if (function->evaluate(function->context, piece->rows + i, down,
+                                   piece->columns->index + j, across, values))
                 run_sweep(task);
             else svm_run_fail(task->run, SVM_CANCELLED);
         }

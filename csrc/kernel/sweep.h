@@ -30,6 +30,8 @@ typedef struct {
     /* Given if `consume` only adds tile x weights to the scratch space, so a metric may do it. */
     const double *weights;
     double cycles; /* for each entry */
+    /* Whether a panel skips the columns before its first row, as a symmetric piece allows. */
+    bool upper_only;
 } svm_reduction;
 
 /* `packed` holds the piece's rows in the precision of its columns. If it is NULL, each thread packs

@@ -39,7 +39,8 @@ INLINE void metric_group(int group, const uint32_t *lines, const uint32_t *colum
         UNROLL for (int v = 0; v < WORD_STRIP; v++) sums[c][v] = (vec_words){0};
     for (int64_t k = SVM_FIRST_BYTES; k < depth; k++) {
         vec_words x[WORD_STRIP];
-        UNROLL for (int v = 0; v < WORD_STRIP; v++) x[v] = load_words(lines + k * PANEL + v * WORDS);
+        UNROLL for (int v = 0; v < WORD_STRIP; v++)
+            x[v] = load_words(lines + k * PANEL + v * WORDS);
         UNROLL for (int c = 0; c < group; c++)
             UNROLL for (int v = 0; v < WORD_STRIP; v++)
                 sums[c][v] =

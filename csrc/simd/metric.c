@@ -185,4 +185,8 @@ static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
     measure(true, panel, line_of, columns, -INFINITY, to);
 }
 
-const svm_metric_kernels SVM_NAME(svm_metrics) = {.dense = dense_metric, .lone_row = dense_lone_row, .sparse = sparse_metric};
+const svm_metric_kernels SVM_NAME(svm_metrics) = {
+    .dense = dense_metric,
+    .lone_row = dense_lone_row,
+    .sparse = sparse_metric,
+};

@@ -75,4 +75,7 @@ static void pack_rows(const svm_matrix *matrix, const double *centre, const int3
     }
 }
 
-const svm_packing_kernels SVM_NAME(svm_packing) = {.pack_panel = pack_panel, .pack_rows = pack_rows};
+const svm_packing_kernels SVM_NAME(svm_packing) = {
+    .pack_panel = pack_panel,
+    .pack_rows = pack_rows,
+};

@@ -46,8 +46,8 @@ static void transform(const svm_kernel *kernel, int32_t count, int32_t lanes, vo
 
 /* ---- Reductions ---- */
 
-INLINE void reduce_strip(int group, int strip, const real *tile, const real *weights, int64_t stride,
-                         int32_t count, double *sums)
+INLINE void reduce_strip(int group, int strip, const real *tile, const real *weights,
+                         int64_t stride, int32_t count, double *sums)
 {
     vec partial[GROUP][STRIP];
     UNROLL for (int c = 0; c < group; c++)
@@ -65,7 +65,8 @@ INLINE void reduce_group(int group, const real *tile, int32_t count, int32_t lan
     real narrowed[GROUP * SVM_TILE_COLUMNS];
     UNROLL for (int c = 0; c < group; c++) {
         const double *from = weights + c * n_columns;
-        for (int32_t j = 0; SVM_BITS == 32 && j < count; j++) narrowed[c * count + j] = (real)from[j];
+        for (int32_t j = 0; SVM_BITS == 32 && j < count; j++)
+            narrowed[c * count + j] = (real)from[j];
         /* Each output is a stream of its own, and hardware follows only a few. */
         UNROLL for (int j = 0; j < SVM_TILE_COLUMNS; j += 8) __builtin_prefetch(from + count + j);
     }

@@ -174,7 +174,7 @@ static int32_t list_doubtful(svm_solver *s, double tol, double likely_share)
 static bool recompute_doubtful(svm_solver *s, int32_t count, double *likely_share)
 {
     int32_t size = s->problem.size;
-    double *searched = s->active.residual; /* unused until the next activation */
+    double *searched = s->earlier;
     for (int32_t k = 0; k < count; k++) searched[k] = s->residual[s->rows[k]];
     if (!svm_recompute(s, s->rows, count, SVM_FLOAT64)) return false;
     double resolution = svm_resolution(s);

@@ -1,5 +1,6 @@
 /* All of the solver's kernel work, each time by the cheapest route: tiles computed afresh, cached
  * columns, or the weight vector of a linear kernel. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernel/linear.h"
@@ -7,6 +8,11 @@
 
 /* The weight vector serves a linear kernel better than a cache does beyond this many rows. */
 enum { MOST_CACHED_LINEAR_ROWS = 4096 };
+
+/* Copying an entry to its mirror image must cost much less than computing it. */
+static const double LEAST_MIRRORED_CYCLES = 4;
+/* The share of columns that must be cached, and of variables unsettled, to complete the cache. */
+static const double TELLING_SHARE = 0.1, COMPLETING_SHARE = 0.8;
 
 static double entry_cycles(const svm_solver *s, svm_precision precision)
 {
@@ -47,8 +53,9 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
 {
     if (n_columns == 0) return true;
     double began = svm_seconds();
-    s->entries += (int64_t)count * n_columns;
-    s->cycles += (double)count * n_columns * entry_cycles(s, precision);
+    int64_t entries = (int64_t)count * n_columns / (reduction.upper_only ? 2 : 1);
+    s->entries += entries;
+    s->cycles += (double)entries * entry_cycles(s, precision);
     if (!svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, s->columns, n_columns),
                        n_columns, precision, SVM_AS_COLUMNS))
         return false;
@@ -133,6 +140,39 @@ bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count)
         s->columns[j] = active->items[working->absent[j]];
     }
     return svm_fill_columns(s, active->items, svm_count(active), n_absent);
+}
+
+/* Half of the matrix costs less than the columns that the unsettled variables are yet to ask for.
+ * At a cold start all are unsettled, so that count means something only after a few rounds. */
+static bool completing_pays(const svm_solver *s, int32_t n_unsettled)
+{
+    const svm_cache *cache = &s->cache;
+    int32_t count = cache->n_rows;
+    if (!s->active.cached || cache->capacity < count || cache->n_used > count / 4 ||
+        !svm_has_features(s->points) || entry_cycles(s, s->precision) < LEAST_MIRRORED_CYCLES)
+        return false;
+    if (n_unsettled < COMPLETING_SHARE * count) return false;
+    return cache->n_used >= TELLING_SHARE * count ||
+           svm_least_columns(s->points) >= TELLING_SHARE * count;
+}
+
+bool svm_complete_cache(svm_solver *s, int32_t n_unsettled)
+{
+    if (!completing_pays(s, n_unsettled)) return true;
+    int32_t count = s->cache.n_rows;
+    void **columns = svm_allocate(s->run, count, sizeof *columns);
+    if (!columns) return false;
+    for (int32_t a = 0; a < count; a++) s->rows[a] = a;
+    svm_cache_claim(&s->cache, s->rows, count, s->columns);
+    for (int32_t a = 0; a < count; a++) columns[a] = svm_cache_find(&s->cache, a);
+    const int32_t *active = s->active.variables.items;
+    memcpy(s->columns, active, count * sizeof *active);
+    svm_reduction upper = svm_storing(columns);
+    upper.upper_only = true;
+    bool done =
+        sweep(s, active, count, count, s->precision, upper) && svm_cache_mirror(s->run, &s->cache);
+    free(columns);
+    return done;
 }
 
 static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t count)

@@ -19,12 +19,12 @@ static int32_t position_of(const svm_solver *s, int32_t member)
     return (int32_t)svm_max(s->working.members.items[member], 0);
 }
 
-/* Fill the block's columns that the cache holds. `absent` has the members' positions. */
+/* Fill the block's columns that the cache holds. */
 static void pick_columns(void *context, svm_job *job)
 {
     const svm_solver *s = context;
     const svm_working_set *working = &s->working;
-    const int32_t *positions = working->absent, count = svm_count(&working->members);
+    const int32_t *positions = working->positions, count = svm_count(&working->members);
     const svm_precision precision = s->precision;
     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
         for (int64_t c = chunk * SVM_SUBPROBLEM_ALIGN; c < (chunk + 1) * SVM_SUBPROBLEM_ALIGN;
@@ -54,7 +54,7 @@ static bool fetch_members(svm_solver *s)
 static bool compute_block(svm_solver *s)
 {
     svm_working_set *working = &s->working;
-    int32_t count = svm_count(&working->members), n_fresh = 0, *positions = working->absent;
+    int32_t count = svm_count(&working->members), n_fresh = 0, *positions = working->positions;
     working->stride = count | SVM_SUBPROBLEM_ALIGN; /* not a power of two, which caches dislike */
     size_t column_bytes = working->stride * svm_size_of(s->precision);
     if (!SVM_CARVE(s->run, &working->block_arena,
@@ -122,7 +122,7 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     svm_working_set *working = &s->working;
     if (!working->block_is_current) {
         svm_choose_working_set(s);
-        if (!compute_block(s)) return false;
+        if (!svm_complete_cache(s, survey->n_unsettled) || !compute_block(s)) return false;
     }
     int32_t size = svm_count(&working->members), n_active = svm_count(&s->active.variables);
     bool whole = working->block_is_current = gather_members(s) == n_active;

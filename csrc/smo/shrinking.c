@@ -10,7 +10,7 @@ static const double NEIGHBOUR_SHARE = 0.5;
 enum { LEAST_NEIGHBOURS = 200 };
 /* Repacking the rows must shrink them to this share. */
 static const double WORTHWHILE_SHARE = 0.7;
-/* Spreading sparse rows into panels multiplies their size; beyond this it is done panel by panel. */
+/* Spreading sparse rows into panels multiplies their size; beyond this each sweep does it anew. */
 static const double MOST_SPREAD_BYTES = 32 << 20;
 
 /* How many of `count` variables should be active. */

@@ -61,6 +61,7 @@ typedef struct {
     int32_t n_carried, n_moved;
     svm_offers offers[2]; /* each group's candidates, from the last survey */
     double *beta, *low, *high, *residual;
+    int32_t *positions; /* the members, with a real position in place of the padding */
     int32_t *moved, *absent;
     void **columns;
     char *block;
@@ -111,7 +112,7 @@ typedef struct {
 
     /* Scratch: a list of columns with weights, a list of rows with sums, and a ranking. */
     int32_t *columns, *rows, *point_index;
-    double *weights, *sums;
+    double *weights, *sums, *earlier; /* `earlier` keeps values to compare new ones with */
     int32_t *pairs, *sum_of_pair; /* NULL unless both groups run over the same points */
     svm_ranked *ranked;
     svm_pack column_pack;
@@ -126,8 +127,14 @@ static inline void svm_set_beta(svm_solver *s, int32_t i, double beta)
     s->down[i] = beta <= s->problem.low[i] ? INFINITY : beta > 0 ? -epsilon : epsilon;
 }
 
-static inline double svm_rise(const svm_solver *s, int32_t i) { return s->residual[i] + s->up[i]; }
-static inline double svm_fall(const svm_solver *s, int32_t i) { return s->residual[i] + s->down[i]; }
+static inline double svm_rise(const svm_solver *s, int32_t i)
+{
+    return s->residual[i] + s->up[i];
+}
+static inline double svm_fall(const svm_solver *s, int32_t i)
+{
+    return s->residual[i] + s->down[i];
+}
 static inline bool svm_is_free(const svm_solver *s, int32_t i) { return s->up[i] == s->down[i]; }
 
 /* Where both groups run over the same points, as in NuSVR, a point's two variables are a pair. */
@@ -169,6 +176,8 @@ bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count);
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns);
 /* Have the cache hold the columns at these distinct active positions. */
 bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count);
+/* If most columns will be needed, fill the whole cache from half of its entries. */
+bool svm_complete_cache(svm_solver *s, int32_t n_unsettled);
 /* Whether `count` active variables should have their columns cached. */
 bool svm_cache_pays(const svm_solver *s, int32_t count);
 /* Whether the cache is also likely to hold all the columns that they will need. */

@@ -27,7 +27,7 @@ static bool allocate(svm_solver *s)
     n += 2 * SVM_SUBPROBLEM_ALIGN; /* scratch also holds the padded working set */
     return SVM_CARVE(
         s->run, &s->arena, SVM_ARRAY(s->residual, n), SVM_ARRAY(s->magnitude, n),
-        SVM_ARRAY(s->up, n), SVM_ARRAY(s->down, n),
+        SVM_ARRAY(s->up, n), SVM_ARRAY(s->down, n), SVM_ARRAY(s->earlier, n),
         SVM_ARRAY(s->error, n), SVM_ARRAY(s->certified, n), SVM_ARRAY(s->stage_of, n),
         SVM_ARRAY(s->admitted.items, n), SVM_ARRAY(s->active.variables.items, n),
         SVM_ARRAY(s->active.residual, n), SVM_ARRAY(s->active.up, n), SVM_ARRAY(s->active.down, n),
@@ -39,6 +39,7 @@ static bool allocate(svm_solver *s)
         SVM_ARRAY(w->carried, members), SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members),
         SVM_ARRAY(w->high, members), SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members),
         SVM_ARRAY(w->absent, members), SVM_ARRAY(w->columns, members),
+        SVM_ARRAY(w->positions, members),
         SVM_ARRAY(w->offers[0].rises, offers), SVM_ARRAY(w->offers[0].falls, offers),
         SVM_ARRAY(w->offers[1].rises, offers), SVM_ARRAY(w->offers[1].falls, offers));
 }
@@ -110,7 +111,7 @@ static bool make_feasible(svm_solver *s)
 {
     const svm_problem *p = &s->problem;
     const svm_set *admitted = &s->admitted;
-    double *before = s->active.residual; /* unused until the next activation */
+    double *before = s->earlier;
     for (int g = 0; g < s->n_groups; g++) {
         double sum = 0, scale = 0, room = 0, whole_room = 0;
         for (int32_t k = admitted->start[g]; k < admitted->start[g + 1]; k++) {

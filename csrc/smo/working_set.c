@@ -7,13 +7,18 @@
 enum { WHOLE_SET = 256 };
 /* The block costs the square of the size, so the set grows only as more variables move: it takes a
  * least number of newcomers plus a share of the last round's moves. Cached rounds are cheap, and
- * can afford to be choosier about which columns they pay for. */
-enum { LEAST_NEWCOMERS = 32 };
+ * can afford to be smaller and choosier about which columns they pay for. */
+enum { LEAST_NEWCOMERS = 32, LARGEST_CACHED_SET = 384 };
 static const double GROWTH = 0.9, CACHED_GROWTH = 0.4;
+
+static int32_t largest_size(const svm_solver *s)
+{
+    return s->active.cached ? LARGEST_CACHED_SET : SVM_LARGEST_WORKING_SET;
+}
 
 static int32_t n_carried(const svm_solver *s)
 {
-    return (int32_t)svm_min(s->working.n_carried, SVM_LARGEST_WORKING_SET / 2);
+    return (int32_t)svm_min(s->working.n_carried, largest_size(s) / 2);
 }
 
 int32_t svm_newcomers_per_end(const svm_solver *s)
@@ -21,7 +26,7 @@ int32_t svm_newcomers_per_end(const svm_solver *s)
     double wanted =
         LEAST_NEWCOMERS + s->working.n_moved * (s->active.cached ? CACHED_GROWTH : GROWTH);
     int64_t count = svm_max((int64_t)wanted, svm_least_columns(s->points));
-    return (int32_t)svm_min(count, SVM_LARGEST_WORKING_SET - n_carried(s)) / (2 * s->n_groups);
+    return (int32_t)svm_min(count, largest_size(s) - n_carried(s)) / (2 * s->n_groups);
 }
 
 /* Add the best `wanted` offers to the chosen, unless they are there already or cannot move. */

@@ -60,6 +60,7 @@ int main(void)
         svm_set_threads(threads);
         fail_each_allocation(DENSE, 1100, 4, SVM_RBF);
         fail_each_allocation(DENSE, 300, 70, SVM_LINEAR);
+        fail_each_allocation(DENSE, 300, 200, SVM_RBF);
         for (storage storage = DENSE_FLOAT32; storage < N_STORAGES; storage++)
             fail_each_allocation(storage, 200, 70, SVM_RBF);
     }

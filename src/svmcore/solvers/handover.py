@@ -40,6 +40,8 @@ _GROWTH = 4
 _USEFUL_ERROR = 1000
 # Solves with one factor, each correcting the last for what the factor leaves out.
 _CORRECTIONS = 3
+# What those cost, in typical solves: problems that come this far take many more Newton steps.
+_SOLVES_PER_FACTOR = 8
 # Coordinate descent beats SMO from the start on data with at most this share of nonzeros.
 _SPARSE_SHARE = 0.02
 # The most monomials, and the rows for each at which they beat the kernel from the start.
@@ -151,7 +153,7 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
     chosen = np.array([k])
     problem, before = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
     points, index = np.unique(problem.index, return_inverse=True)
-    rank = _affordable_rank(len(points), worth)
+    rank = _affordable_rank(len(points), worth / _SOLVES_PER_FACTOR)
     factor, remainder = pivoted_cholesky(batch.operator, rank, 0.0, points)
     if not (factor.size and math.isfinite(remainder)):
         return

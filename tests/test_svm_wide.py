@@ -1,0 +1,53 @@
+"""Rows so long that the solver computes half of K and mirrors it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import svm
+from threadpoolctl import threadpool_limits
+
+import svmcore
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.solvers.dual import DualProblems, Start
+from svmcore.solvers.smo import Settings, smo
+
+
+def noise(layout):
+    rng = np.random.default_rng(0)
+    if layout == "text":
+        X = sparse.random(701, 5000, density=0.02, random_state=rng, format="csr")
+    else:
+        X = rng.normal(size={"square": (701, 300), "few rows": (101, 900)}[layout])
+    return X, rng.integers(2, size=X.shape[0]) * 2.0 - 1
+
+
+@pytest.mark.parametrize("layout", ["square", "text"])
+def test_most_columns_cost_less_than_a_pass(instruction_set, layout):
+    X, y = noise(layout)
+    operator = KernelOperator(Kernel("rbf", 1 / 300), X)
+    problem = DualProblems.of(np.arange(701), y, np.minimum(y, 0), np.maximum(y, 0), tol=1e-3)
+    found = smo(operator, problem, Start.at(problem), np.array([10**6]), Settings())
+    assert found.entries[0] < 0.9 * 701 * np.count_nonzero(found.beta)
+    assert_allclose(found.outputs, operator.block() @ found.beta, atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["square", "text", "few rows"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+@pytest.mark.parametrize("name", ["SVC", "NuSVR"])
+def test_agrees_with_scikit_learn(name, kernel, layout):
+    X, y = noise(layout)
+    params = {"kernel": kernel, "tol": 1e-6, "C": 0.001 if kernel == "linear" else 1.0}
+    ours, theirs = (getattr(library, name)(**params).fit(X, y) for library in (svmcore, svm))
+    method = "decision_function" if name == "SVC" else "predict"
+    assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-4)
+    assert svmcore.certify(ours, X, y).kkt_gap <= 1e-6
+
+
+@pytest.mark.parametrize("layout", ["square", "text", "few rows"])
+def test_threads_do_not_change_the_model(layout):
+    fits = []
+    for threads in (1, 3):
+        with threadpool_limits(threads, "svmcore"):
+            fits.append(svmcore.SVC().fit(*noise(layout)))
+    assert_array_equal(*(sparse.csr_array(fit.dual_coef_).toarray() for fit in fits))
