@@ -65,15 +65,17 @@ def test_block_and_apply_match_numpy(instruction_set, layout, dtype, error):
                 assert_allclose(product, K @ weights, rtol=0, atol=20 * atol)
 
 
-@pytest.mark.parametrize("n_features", [64, 1100])
-def test_one_long_row(instruction_set, n_features):
+@pytest.mark.parametrize(("n_rows", "n_features"), [(1, 64), (1, 1100), (70, 2100)])
+def test_long_rows(instruction_set, n_rows, n_features):
     rng = np.random.default_rng(0)
-    X, z = rng.normal(size=(70, n_features)), rng.normal(size=(1, n_features))
+    X, z = rng.normal(size=(70, n_features)), rng.normal(size=(n_rows, n_features))
     X[60] *= 1e3  # So far from the centre that its tile takes differences.
     for kernel in (Kernel("rbf", 1 / n_features), Kernel("linear")):
         K, crossed = reference(kernel, z, X), KernelOperator(kernel, X).against(z)
-        assert_allclose(crossed.block(), K, rtol=1e-11)
-        assert_allclose(crossed.block(dtype=np.float32), K, rtol=1e-3, atol=1e-4)
+        atol = np.abs(K).max(axis=0)
+        assert (np.abs(crossed.block() - K) <= 1e-12 * atol).all()
+        assert (np.abs(crossed.block(dtype=np.float32) - K) <= 1e-3 * atol).all()
+        assert_allclose(crossed.apply(np.ones(70)), K.sum(axis=1), rtol=1e-10)
 
 
 @pytest.mark.parametrize("kind", ["rbf", "precomputed", "function"])

@@ -124,6 +124,7 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
                    !any_is_far(task, &these)) {
             metrics->lone_row(&panel, &these, values);
         } else {
+            if (depth > SVM_PART_FEATURES) to.weights = NULL;
             metrics->dense(&panel, &these, task->far, &to);
             return to.weights != NULL;
         }

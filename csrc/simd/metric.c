@@ -36,39 +36,64 @@ INLINE vec sum_of_terms(const task *t, int32_t column, int32_t lane)
 
 /* ---- Dense columns ---- */
 
+typedef struct {
+    int64_t begin, end;
+} features;
+
+/* Add a part of the features to what the tile holds from earlier ones. */
 INLINE void dense_group_by(bool differences, bool fused, int group, int strip, const task *t,
-                           int32_t first, int32_t lane, vec *totals)
+                           features part, int32_t first, int32_t lane, vec *totals)
 {
+    const real *tile = (const real *)t->to.tile + first * PANEL + lane;
+    const real scale = differences ? -0.5 : 1;
     vec sums[GROUP][STRIP];
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
-            sums[c][v] = differences ? splat(0) : sum_of_terms(t, first + c, lane + v * LANES);
+            sums[c][v] = part.begin > 0 ? load(tile + c * PANEL + v * LANES) / scale
+                         : differences  ? splat(0)
+                                        : sum_of_terms(t, first + c, lane + v * LANES);
     int64_t depth = t->panel.depth;
-    register_tile(differences, group, strip, (const real *)t->panel.lines + lane,
-                  (const real *)t->columns.values + first * depth, depth, depth, sums);
+    register_tile(differences, group, strip,
+                  (const real *)t->panel.lines + part.begin * PANEL + lane,
+                  (const real *)t->columns.values + first * depth + part.begin, depth,
+                  part.end - part.begin, sums);
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, t, differences ? sums[c][v] * (real)-0.5 : sums[c][v], first + c,
-                    lane + v * LANES, &totals[v]);
+            deliver(fused, t, sums[c][v] * scale, first + c, lane + v * LANES, &totals[v]);
 }
 
-INLINE void dense_group(bool fused, int group, int strip, const task *t, int32_t first,
-                        int32_t lane, vec *totals)
+INLINE void dense_group(bool fused, int group, int strip, const task *t, features part,
+                        int32_t first, int32_t lane, vec *totals)
 {
     bool any_far = false;
     UNROLL for (int c = 0; c < group; c++)
         any_far |= ((const real *)t->columns.terms)[first + c] < t->far;
-    if (any_far) dense_group_by(true, fused, group, strip, t, first, lane, totals);
-    else dense_group_by(false, fused, group, strip, t, first, lane, totals);
+    if (any_far) dense_group_by(true, fused, group, strip, t, part, first, lane, totals);
+    else dense_group_by(false, fused, group, strip, t, part, first, lane, totals);
+}
+
+INLINE void dense_part(bool fused, int strip, const task *t, features part, int32_t lane,
+                       vec *totals)
+{
+    int32_t first = 0, count = t->columns.count;
+    for (; first + GROUP <= count; first += GROUP)
+        dense_group(fused, GROUP, strip, t, part, first, lane, totals);
+    for (; first + 2 <= count; first += 2)
+        dense_group(fused, 2, strip, t, part, first, lane, totals);
+    if (first < count) dense_group(fused, 1, strip, t, part, first, lane, totals);
 }
 
 INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec *totals)
 {
-    int32_t first = 0, count = t->columns.count;
-    for (; first + GROUP <= count; first += GROUP)
-        dense_group(fused, GROUP, strip, t, first, lane, totals);
-    for (; first + 2 <= count; first += 2) dense_group(fused, 2, strip, t, first, lane, totals);
-    if (first < count) dense_group(fused, 1, strip, t, first, lane, totals);
+    int64_t depth = t->panel.depth;
+    if (fused) {
+        dense_part(true, strip, t, (features){0, depth}, lane, totals);
+        return;
+    }
+    for (int64_t begin = 0; begin < depth; begin += SVM_PART_FEATURES) {
+        int64_t end = depth - begin < SVM_PART_FEATURES ? depth : begin + SVM_PART_FEATURES;
+        dense_part(false, strip, t, (features){begin, end}, lane, totals);
+    }
 }
 
 /* A lone row would leave all lanes but one idle. So the lanes take its features instead, and the

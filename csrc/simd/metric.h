@@ -4,6 +4,9 @@
 
 #include "simd/tile.h"
 
+/* A deeper panel leaves the L2 cache, so it is measured in parts and cannot take `weights`. */
+enum { SVM_PART_FEATURES = 1024 };
+
 typedef struct {
     const void *lines, *terms;
     int32_t depth, lanes;
