@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from test_operator import reference
+from threadpoolctl import threadpool_limits
 
 from svmcore import SVC, certify
 from svmcore._native import core
@@ -59,6 +60,14 @@ def test_one_entry_off_the_grid(stray):
         operator = KernelOperator(kernel, columns)
         assert_matches(operator, rows)
         assert_matches(operator, columns)
+
+
+def test_leaving_the_grid_early_ends_on_any_number_of_threads():
+    X = pixels(5000) * 1.0
+    X[1, 0] = 0.5
+    for threads in (1, 2, 4):
+        with threadpool_limits(threads, "svmcore"):
+            assert KernelOperator(Kernel("rbf"), X).points.byte_precision == 0
 
 
 @pytest.mark.parametrize("n_features", [16_384, 16_385])

@@ -198,6 +198,8 @@ bool svm_parallel(svm_run *run, int64_t n_chunks, double cycles, svm_body *body,
     shared = shared && spare_threads() > 0;
     if (shared) open_job(&job);
     body(context, &job);
+    /* Should the body have left chunks, visitors would otherwise come back for them for ever. */
+    atomic_store(&job.next_chunk, n_chunks);
     if (shared) close_job(&job);
     return atomic_load(&run->status) == SVM_OK;
 }
