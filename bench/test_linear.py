@@ -64,10 +64,11 @@ def test_faster_than_scikit_learn(benchmark, form, data, n_rows, ratio):
         ("iris", False, {"loss": "hinge"}, 0.7),  # scikit-learn stops unconverged.
         ("iris", False, {"penalty": "l1"}, 1.5),
         ("iris", True, {"loss": "hinge"}, 1),
-        ("iris", True, {"penalty": "l1"}, 0.8),
+        ("iris", True, {"penalty": "l1"}, 1),
         ("iris", True, {"multi_class": "crammer_singer"}, 0.8),
         ("wine", False, {}, 1),
-        ("diabetes", True, {}, 0.9),
+        ("wine", True, {"penalty": "l1"}, 1),
+        ("diabetes", True, {}, 0.7),  # A second fit checks the intercept.
         ("diabetes", True, {"loss": "squared_epsilon_insensitive"}, 0.9),
     ],
 )

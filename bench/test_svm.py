@@ -43,6 +43,16 @@ def labelled_text(n_rows, n_words=100_000):
     return X, score > np.median(score)
 
 
+def pixels(n_rows):
+    X, y = classes(n_rows, 784, n_classes=10)
+    return np.clip(np.round(32 * X + 128), 0, 255) / 255, y
+
+
+def topics(n_rows):
+    X = text(n_rows, 100_000, length=150)
+    return X, (X @ np.random.default_rng(1).normal(size=(100_000, 10))).argmax(axis=1)
+
+
 def converted(convert, X, y):
     return convert(X), y
 
@@ -68,6 +78,10 @@ CASES = {
     ),
     "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
+    "10,000 features, linear": ("SVC", {"kernel": "linear"}, lambda: classes(500, 10_000)),
+    "pixels": ("SVC", {"C": 10.0}, lambda: pixels(4000)),
+    "text, 10 classes": ("SVC", {}, lambda: topics(3000)),
+    "small text": ("SVC", {"kernel": "linear"}, lambda: labelled_text(300, 20_000)),
     "99:1": ("SVC", {}, lambda: classes(30_000, weights=[0.99], flip_y=0)),
     "one-hot": ("SVC", {}, lambda: one_hot(8000)),
     "text": ("SVC", {}, lambda: labelled_text(3000)),
@@ -133,7 +147,8 @@ def test_fit(benchmark, monkeypatch, case):
 
 @pytest.mark.parametrize("n_rows", [1, 2000])
 @pytest.mark.parametrize(
-    "case", ["dense", "iris", "100 classes", "10,000 features", "text", "float32", "DataFrame"]
+    "case",
+    ["dense", "iris", "100 classes", "10,000 features", "pixels", "text", "float32", "DataFrame"],
 )
 def test_predict(benchmark, case, n_rows):
     name, params, make = CASES[case]

@@ -79,6 +79,17 @@ def test_repeated_eigenvalues_are_all_found(no_dense, count, scale):
     assert_allclose(found, expected[:count], rtol=1e-9)
 
 
+def test_graph_with_an_isolated_first_node(no_dense):
+    K = np.triu(np.random.default_rng(0).random((400, 400)) < 0.1, 1) * 1.0
+    K[0] = 0
+    assert_like_scikit_learn(K + K.T, K[:30], 3, kernel="precomputed")
+
+
+def test_low_rank_gives_the_same_bits_in_every_run():
+    fits = [KernelPCA(3, kernel="poly", degree=2).fit(data(500, 2)) for _ in range(3)]
+    assert all((fit.eigenvectors_ == fits[0].eigenvectors_).all() for fit in fits)
+
+
 def test_precomputed(no_dense):
     X = data(430, 4)
     K = np.exp(-np.abs(X[:, None] - X[30:]).sum(axis=2))

@@ -86,3 +86,13 @@ def test_fit_is_optimal(scaling):
     y = X[:, :5].sum(axis=1) + np.random.default_rng(0).normal(size=900) / 3 > 2.5
     model = SVC(C=10, tol=1e-7).fit(X, y)
     assert certify(model, X, y).kkt_gap <= 1e-7
+
+
+@pytest.mark.parametrize("C", [1.0, 1e3])
+def test_float32_predictions_are_accurate_on_and_off_the_grid(C):
+    X = SCALINGS["float32"][0](pixels(600))
+    model = SVC(C=C, gamma=1e-3).fit(X, np.arange(600) % 2)
+    for Z in (X, X * np.float32(0.999)):
+        K = reference(Kernel("rbf", 1e-3), Z, model.support_vectors_)
+        expected = K @ model.dual_coef_[0] + model.intercept_
+        assert_allclose(model.decision_function(Z), expected, rtol=0, atol=model.tol / 5)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
+from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 import svmcore
@@ -51,3 +52,23 @@ def test_threads_do_not_change_the_model(layout):
         with threadpool_limits(threads, "svmcore"):
             fits.append(svmcore.SVC().fit(*noise(layout)))
     assert_array_equal(*(sparse.csr_array(fit.dual_coef_).toarray() for fit in fits))
+
+
+def test_equal_long_rows_fill_up_in_order():
+    X, y = noise("few rows")
+    copies = svmcore.SVC(C=100).fit(np.repeat(X, 2, axis=0), np.repeat(y, 2))
+    assert_array_equal(copies.support_, 2 * svmcore.SVC(C=200).fit(X, y).support_)
+
+
+def test_few_long_rows_give_one_model_dense_or_sparse():
+    X, y = noise("few rows")
+    dense, compressed = (
+        svmcore.SVC().fit(form(X[:60]), y[:60]) for form in (np.asarray, sparse.csr_array)
+    )
+    assert_allclose(compressed.dual_coef_.toarray(), dense.dual_coef_, rtol=1e-9)
+
+
+def test_indefinite_kernel_with_a_tiny_diagonal_is_certified():
+    X = normalize(np.random.default_rng(0).normal(size=(300, 1200)))
+    model = svmcore.SVC(kernel="sigmoid", gamma=1, coef0=-0.9999, tol=1e-8).fit(X, X[:, 0] > 0)
+    assert svmcore.certify(model, X, X[:, 0] > 0).kkt_gap <= 1e-8

@@ -28,6 +28,11 @@ class Kernel(NamedTuple):
     def is_builtin(self) -> bool:
         return isinstance(self.name, str) and self.name != "precomputed"
 
+    @property
+    def is_definite(self) -> bool:
+        """Whether its matrices are sure to be positive semi-definite."""
+        return self.name in ("linear", "rbf") or (self.name == "poly" and self.coef0 >= 0)
+
 
 def _shifted_sums(X: Matrix, shift: float, weights: Array | None) -> tuple[float, float]:
     """Return the sums of x − shift and of its square over all entries, with rows weighted."""

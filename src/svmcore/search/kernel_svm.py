@@ -18,7 +18,7 @@ from sklearn.utils.validation import _num_samples
 
 from svmcore._progress import Report
 from svmcore._typing import Array, Matrix
-from svmcore.kernels import Kernel, KernelOperator
+from svmcore.kernels import KernelOperator
 from svmcore.search.path import Fitted, Job, Path, Whole, answering, variant
 from svmcore.search.storage import Choice, Storage, Stored
 from svmcore.solvers.dual import DualProblems, Solutions, Start
@@ -36,11 +36,6 @@ def _walk(members: list[dict[str, Any]]) -> list[int]:
     rising = sorted(range(len(points)), key=points.__getitem__)
     lines = (list(line) for _, line in itertools.groupby(rising, lambda k: points[k][:-1]))
     return [k for number, line in enumerate(lines) for k in line[:: -1 if number % 2 else 1]]
-
-
-def _is_convex(kernel: Kernel) -> bool:
-    """Whether the problem is sure to have one optimum, so that the start does not matter."""
-    return kernel.name in ("linear", "rbf") or (kernel.name == "poly" and kernel.coef0 >= 0)
 
 
 def _next_start(old: DualProblems, found: Solutions, new: DualProblems, ratio: float) -> Start:
@@ -95,7 +90,8 @@ class _KernelPath:
         self.models = {k: model for k, model in models.items() if self._is_feasible(model)}
         for model in self.models.values():
             model._C = float(getattr(model, "C", 1.0))
-        self.warm = _is_convex(self.operator.kernel) and base.max_iter < 0
+        # A convex problem has one optimum, so its start does not matter.
+        self.warm = self.operator.kernel.is_definite and base.max_iter < 0
         self.choice, self.whole = self._choose_storage()
         self.stored: Stored | None = None
         cache = min(4 * len(self.data.weights) ** 2, base.cache_size * 2**20)

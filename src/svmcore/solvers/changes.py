@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from svmcore._native import core
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 
@@ -89,7 +90,7 @@ class Products:
         if not all(1 / _FLOAT32_RANGE < x < _FLOAT32_RANGE for x in (gamma, norm, size.max())):
             return np.inf
         depth, distance = _values_per_row(operator.data), gamma * norm
-        noise = 3 + 0.6 * np.sqrt(depth) * min(distance, 16) + np.sqrt(distance)
+        noise = 3 + 0.6 * np.sqrt(depth) * min(distance, core.FAR) + np.sqrt(distance)
         return _ROUNDOFF * (3 * size.sum() + 6 * noise * np.sqrt(np.square(size).sum()))
 
     def of(

@@ -6,6 +6,8 @@ space that the answer leaves, and any sign of a tie leaves the problem to a bloc
 
 from __future__ import annotations
 
+import inspect
+
 import numpy as np
 from scipy.linalg import blas
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
@@ -17,6 +19,8 @@ _MOST_RESTARTS = 30  # About as many products as the block method may need.
 _SEARCH_TOL = 1e-4  # An eigenvalue's error is about the square of its residual.
 _TIE = 1e-7  # As a share of the eigenvalue.
 _LEAST_VALUE = 1e-10  # In largest entries times rows. Below it, null vectors mix in.
+# Where a sequence breaks down, ARPACK draws a new vector. Older SciPy takes no seed for it.
+_SEEDED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
 
 
 @sleeping_threads()
@@ -29,7 +33,7 @@ def lanczos_pairs(
     """
     n, rng, n_products = len(K), np.random.default_rng(0), 0
     # ARPACK's tolerance has an absolute floor.
-    scale = max(np.abs(K.diagonal()).max(), np.abs(K[:, 0]).max(), np.finfo(float).tiny)
+    scale = max(K.max(), -K.min(), np.finfo(float).tiny)
 
     def leading(known: Array, count: int, tol: float) -> tuple[Array, Array]:
         def multiply(v: Array) -> Array:
@@ -40,7 +44,7 @@ def lanczos_pairs(
 
         operator, start = LinearOperator((n, n), multiply, dtype=np.float64), rng.normal(size=n)
         values, vectors = eigsh(
-            operator, count, which="LA", v0=start, tol=tol, maxiter=_MOST_RESTARTS
+            operator, count, which="LA", v0=start, tol=tol, maxiter=_MOST_RESTARTS, **_SEEDED
         )
         return values[::-1], vectors[:, ::-1]
 

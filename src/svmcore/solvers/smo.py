@@ -12,6 +12,7 @@ from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.pairwise import require_finite
+from svmcore.kernels.sources import densify_small
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 
 _MOST_CACHE_BYTES = 2.0**62
@@ -19,7 +20,7 @@ _MOST_CACHE_BYTES = 2.0**62
 # 2021). Half of K in float64 then costs less than a search in float32 and its certificate.
 _FEATURES_PER_ROW = 4
 
-_tables: WeakKeyDictionary[KernelOperator, KernelOperator] = WeakKeyDictionary()
+_tables: WeakKeyDictionary[KernelOperator, KernelOperator | None] = WeakKeyDictionary()
 
 
 class Settings(NamedTuple):
@@ -29,16 +30,29 @@ class Settings(NamedTuple):
     report: Report | None = None
 
 
+def _table(operator: KernelOperator) -> KernelOperator | None:
+    """Return K as a table, unless the solver would then fail to merge equal rows."""
+    X = densify_small(operator.data)
+    if not isinstance(X, np.ndarray):
+        return None
+    with np.errstate(all="ignore"):
+        fingerprints = np.einsum("ij,j->i", X, np.linspace(1, 2, X.shape[1], dtype=X.dtype))
+    if len(np.unique(fingerprints)) < len(X):
+        return None
+    return KernelOperator(Kernel("precomputed"), require_finite(operator.symmetric_block()))
+
+
 def _tabled_if_wide(operator: KernelOperator) -> KernelOperator:
-    """Return K as a table if the rows are few and long. It lasts as long as the operator."""
+    """Return K as a table if the rows are few and long. It lasts as long as the operator.
+
+    The solver takes a table's diagonal for a bound on its entries, so K must be definite.
+    """
     X = operator.data
-    dense = operator.kernel.is_builtin and isinstance(X, np.ndarray)
-    if not dense or X.shape[1] < _FEATURES_PER_ROW * len(X):
+    if not operator.kernel.is_definite or X.shape[1] < _FEATURES_PER_ROW * X.shape[0]:
         return operator
     if operator not in _tables:
-        K = require_finite(operator.symmetric_block())
-        _tables[operator] = KernelOperator(Kernel("precomputed"), K)
-    return _tables[operator]
+        _tables[operator] = _table(operator)
+    return _tables[operator] or operator
 
 
 def smo(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +15,7 @@ from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense
-from svmcore.kernels.sources import call_kernel, densify_small, take_rows
+from svmcore.kernels.sources import Source, call_kernel, densify_small, take_rows
 from svmcore.solvers.design import LARGEST_MAGNIFICATION, Design
 
 _BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
@@ -71,6 +71,7 @@ class Expansion:
         self._kernel, self._vectors, self._coefficients = kernel, vectors, coefficients
         self._intercept, self._tol = intercept, tol
         self._weights = None if weights is None else weights.T
+        self._accurate: dict[Source, bool] = {}
         n_vectors, n_outputs = coefficients.shape
         self._values_per_row = n_outputs + (n_vectors if callable(kernel.name) else 0)
         if weights is None and not callable(kernel.name) and n_vectors:
@@ -83,16 +84,20 @@ class Expansion:
         elif sparse.issparse(weights):
             self._weights = sparse.csr_array(self._weights)
 
-    @cached_property
-    def _float32_is_accurate(self) -> bool:
-        n_vectors = self._coefficients.shape[0]
+    def _float32_is_accurate(self, crossed: KernelOperator) -> bool:
+        """Try float32 on some support vectors, in the layout that these queries have met."""
+        n_vectors, source = self._coefficients.shape[0], crossed.source
         if n_vectors < _LEAST_FLOAT32_VECTORS:
             return False
-        probes = np.linspace(0, n_vectors - 1, _FLOAT32_PROBES).astype(int)
-        exact = self._operator.apply(self._prepared, probes)
-        rounded = self._operator.apply(self._prepared, probes, dtype=np.float32)
-        allowed = _FLOAT32_SHARE_OF_TOL * self._tol * min(1.0, np.ptp(exact))
-        return bool(np.abs(rounded - exact).max() <= allowed)
+        if source not in self._accurate:
+            square = copy.copy(crossed)
+            square.points = source.points
+            probes = np.linspace(0, n_vectors - 1, _FLOAT32_PROBES).astype(int)
+            exact = square.apply(self._prepared, probes)
+            rounded = square.apply(self._prepared, probes, dtype=np.float32)
+            allowed = _FLOAT32_SHARE_OF_TOL * self._tol * min(1.0, np.ptp(exact))
+            self._accurate[source] = bool(np.abs(rounded - exact).max() <= allowed)
+        return self._accurate[source]
 
     def _sums(self, X: Input) -> Array:
         name, coefficients = self._kernel.name, self._coefficients
@@ -106,7 +111,7 @@ class Expansion:
         if name == "precomputed":
             return self._operator.against(X).apply(self._prepared, columns=self._vectors)
         crossed = self._operator.against(X)
-        if X.dtype == np.float32 and self._float32_is_accurate:
+        if X.dtype == np.float32 and self._float32_is_accurate(crossed):
             sums = crossed.apply(self._prepared, dtype=np.float32)
             if np.isfinite(sums).all():
                 return sums
