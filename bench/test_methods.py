@@ -38,7 +38,7 @@ def assert_faster(benchmark, ours, peer, ratio):
         (KernelRidge(0.1, kernel="rbf"), 6000, 10, 3),
         (KernelRidge(0.1, kernel="rbf"), 4000, 500, 1.5),
         (KernelPCA(8, kernel="rbf"), 8000, 10, 3),
-        (KernelPCA(5, kernel="rbf"), 1000, 784, 1),
+        (KernelPCA(5, kernel="rbf"), 1000, 784, 0.9),  # Level: both run ARPACK on one matrix.
         (KernelPCA(30, kernel="rbf"), 3000, 200, 1.5),
     ],
     ids=str,

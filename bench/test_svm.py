@@ -114,7 +114,10 @@ def race(benchmark, ours, peers):
 
 
 def work_of_fit(model, X, y, monkeypatch):
-    """Return kernel passes, SMO steps, and the share of one thread's time outside `apply`."""
+    """Return kernel passes, SMO steps, and the share of one thread's time outside `apply`.
+
+    Where few long rows are tabulated first, the figures describe the reading of that table.
+    """
     solved, smo = [], handover.smo
 
     def recording(operator, problems, *arguments):
