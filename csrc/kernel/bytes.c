@@ -1,7 +1,6 @@
 #include "kernel/bytes.h"
 
 #include <float.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/pool.h"

@@ -5,7 +5,8 @@
  *
  *     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) ...
  *
- * So a descheduled thread delays only its chunk. Jobs may nest and may come from many threads.
+ * So a descheduled thread delays only its chunk. Once the caller's own body returns, any chunks
+ * left are dropped. Jobs may nest and may come from many threads.
  */
 #ifndef SVM_POOL_H
 #define SVM_POOL_H

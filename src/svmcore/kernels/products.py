@@ -37,7 +37,7 @@ def _pays(name: str, A: Matrix, B: Matrix) -> bool:
 
 
 def _plain_product(A: Matrix, B: Matrix) -> Array:
-    return safe_sparse_dot(A, B.T, dense_output=True) if sparse.issparse(A) else A @ B.T
+    return A @ B.T
 
 
 @np.errstate(all="ignore")
@@ -57,7 +57,8 @@ def product_matrix(
             return None
         if name == "cosine" and not _LEAST_NORM < min(down.min(), across.min()) <= largest < np.inf:
             return None
-    K = np.ascontiguousarray((_plain_product if sparse.issparse(A) else multiply)(A, B))
+    K = safe_sparse_dot(A, B.T, dense_output=True) if sparse.issparse(A) else multiply(A, B)
+    K = np.ascontiguousarray(K)
     if name == "rbf":
         if A is B:  # With the product's own rounding, the diagonal comes out as 1.
             down = across = K.diagonal()

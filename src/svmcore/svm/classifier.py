@@ -92,9 +92,8 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         return Training(X, labels, sample_weight, weights)
 
     def _problems(self, data: Training) -> Iterator[DualProblems]:
-        rows = data.rows
         most = _BATCH_VARIABLES // (_FOLDS if self._calibrates else 1)
-        for batch in pairs.pair_batches(data.y, rows, len(self.classes_), most):
+        for batch in pairs.pair_batches(data.y, data.rows, len(self.classes_), most):
             yield self._pair_problems(batch, data.weights[batch.rows])
 
     def _previous_beta(
