@@ -128,3 +128,16 @@ def test_memory_is_bounded():
     finally:
         tracemalloc.stop()
     assert peak < 8 * len(X) * len(model.support_) / 4
+
+
+@pytest.mark.parametrize("Model", [SVC, SVR])
+def test_linear_gap_is_that_of_the_predictions_far_from_the_origin(Model):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 40)) + 1e6, rng.choice([-1.0, 1.0], size=400)
+    model = Model(kernel="linear", C=100, tol=1e-6).fit(X, y)
+    if Model is SVC:
+        losses = np.maximum(0, 1 - y * model.decision_function(X))
+    else:
+        losses = np.maximum(0, np.abs(y - model.predict(X)) - model.epsilon)
+    objective = np.square(model.coef_).sum() / 2 + model.C * losses.sum()
+    assert_allclose(certify(model, X, y).primal_objective, objective, rtol=0, atol=1e-4)

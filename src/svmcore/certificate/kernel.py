@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import _safe_indexing, check_array, column_or_1d
 from sklearn.utils.validation import _num_samples
 
-from svmcore._typing import Array, Input
+from svmcore._typing import Array, Input, Matrix
 from svmcore.certificate.result import Certificate, stack
 
 _BLOCK_ROWS = 1024  # A block of kernel values is at most this squared.
@@ -48,8 +49,8 @@ def _kernel_block(model: Any, X: Input, rows: Array, columns: Array) -> Array:
     return np.tanh(inner) if model.kernel == "sigmoid" else inner**model.degree
 
 
-def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, float, float]:
-    """Return Kβ over the rows, less a constant; that constant; and βᵀKβ."""
+def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, Array | None, float]:
+    """Return Kβ over the rows, less its value at an origin if there is one; that origin; βᵀKβ."""
     support, coefficients = rows[beta != 0], beta[beta != 0]
     parts = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
     if model.kernel == "linear":
@@ -67,14 +68,34 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, f
             precise += block(support[some], np.longdouble).T @ coefficients[some]
         w = precise.astype(np.float64)
         outputs = np.concatenate([block(part) @ w for part in parts])
-        return outputs, 0.0 if origin is None else float(origin @ w), float(w @ w)
+        return outputs, origin, float(w @ w)
     sums = [np.zeros(len(part)) for part in parts]
     for start in range(0, len(support), _BLOCK_ROWS):
         some = slice(start, start + _BLOCK_ROWS)
         for part, total in zip(parts, sums, strict=True):
             total += _kernel_block(model, X, part, support[some]) @ coefficients[some]
     outputs = np.concatenate(sums)
-    return outputs, 0.0, float(beta @ outputs)
+    return outputs, None, float(beta @ outputs)
+
+
+class _Offset(NamedTuple):
+    """A problem's intercept, with its row of `coef_` if the kernel is linear."""
+
+    intercept: float
+    coef: Matrix | None
+
+    def at(self, origin: Array | None) -> float:
+        """Return the constant that goes with outputs measured from the origin.
+
+        The intercept cancels origin·coef_, with the very rounding errors that `coef_` has.
+        """
+        return self.intercept + (0.0 if origin is None else float(_dense(self.coef)[0] @ origin))
+
+
+def _offsets(model: Any, flip: float = 1.0) -> Iterator[_Offset]:
+    coef = flip * model.coef_ if model.kernel == "linear" else None
+    for k, intercept in enumerate(model.intercept_):
+        yield _Offset(flip * intercept, None if coef is None else coef[k : k + 1])
 
 
 def _gap(
@@ -111,9 +132,9 @@ def _prices(bound: Array, beta: Array) -> Array:
 
 
 def _classification(
-    model: Any, X: Input, rows: Array, sign: Array, beta: Array, weights: Array, intercept: float
+    model: Any, X: Input, rows: Array, sign: Array, beta: Array, weights: Array, offset: _Offset
 ) -> Certificate:
-    outputs, constant, quadratic = _expansion(model, X, rows, beta)
+    outputs, origin, quadratic = _expansion(model, X, rows, beta)
     total = np.abs(beta).sum()
     # A solution of NuSVC is that of SVC for the C at which its coefficients have this sum.
     with_nu = "nu" in model.get_params()
@@ -121,16 +142,16 @@ def _classification(
     low, high = np.where(sign < 0, -bound, 0.0), np.where(sign > 0, bound, 0.0)
     groups = [(sign > 0, total / 2), (sign < 0, -total / 2)] if with_nu else [(sign != 0, 0.0)]
     gap = max(_gap((sign - outputs)[g], beta[g], low[g], high[g], each) for g, each in groups)
-    hinge = np.maximum(0.0, 1 - sign * (outputs + (constant + intercept)))
+    hinge = np.maximum(0.0, 1 - sign * (outputs + offset.at(origin)))
     return _certificate(quadratic, float(_prices(bound, beta) @ hinge), total, gap)
 
 
 def _regression(
     model: Any, X: Input, rows: Array, y: Array, beta: Array, weights: Array
 ) -> Certificate:
-    outputs, constant, quadratic = _expansion(model, X, rows, beta)
+    outputs, origin, quadratic = _expansion(model, X, rows, beta)
     residual, bound = y - y[0] - outputs, model.C * weights
-    errors = np.abs(residual - (constant + (model.intercept_[0] - y[0])))
+    errors = np.abs(residual - (next(_offsets(model)).at(origin) - y[0]))
     linear = (y - y[0]) @ beta
     if "nu" not in model.get_params():
         loss = _prices(bound, beta) @ np.maximum(0.0, errors - model.epsilon)
@@ -199,7 +220,8 @@ def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Cert
     members = [np.flatnonzero((y == label) & (weights > 0)) for label in model.classes_]
     ends, flip = np.cumsum(model.n_support_), -1.0 if len(members) == 2 else 1.0
     parts = []
-    for pair, (i, j) in enumerate(combinations(range(len(members)), 2)):
+    pairs = combinations(range(len(members)), 2)
+    for (i, j), offset in zip(pairs, _offsets(model, flip), strict=True):
         beta = np.zeros(n_rows)
         for own, row in ((i, j - 1), (j, i)):
             mine = slice(ends[own] - model.n_support_[own], ends[own])
@@ -212,6 +234,5 @@ def certify_kernel(model: Any, X: Input, y: Input, sample_weight: Input) -> Cert
             )
         sign = np.repeat([1.0, -1.0], sizes)
         scaled = weights[rows] * np.repeat(model.class_weight_[[i, j]], sizes)
-        intercept = flip * model.intercept_[pair]
-        parts.append(_classification(model, X, rows, sign, beta[rows], scaled, intercept))
+        parts.append(_classification(model, X, rows, sign, beta[rows], scaled, offset))
     return stack(parts)
