@@ -85,14 +85,14 @@ def test_tiny_fits_keep_up(benchmark, data, scaled, params, ratio):
 
 
 def test_l1_on_wide_separable_data(benchmark):
-    """The worst case known. scikit-learn stops unconverged, and sooner."""
+    """Nearly a linear program, on which scikit-learn stops unconverged."""
     X, y = datasets.make_classification(500, 10_000, n_informative=10, random_state=0)
     ours, theirs = (library.LinearSVC(penalty="l1") for library in (svmcore, svm))
     benchmark.pedantic(ours.fit, (X, y), rounds=2)
     if benchmark.enabled:
         reached = timeit.timeit(lambda: theirs.fit(X, y), number=1) / benchmark.stats.stats.min
         benchmark.extra_info["ratio"] = reached
-        assert reached >= 0.4
+        assert reached >= 1.5
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -6,10 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from svmcore._native import core
-from svmcore.solvers import newton_system
+from svmcore.kernels.pairwise import dense
+from svmcore.solvers import l1, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
+from svmcore.solvers.interior import solve_interior
 from svmcore.solvers.linear import descend
-from svmcore.solvers.linear_problem import Goal, LinearProblem
+from svmcore.solvers.linear_problem import Goal, LinearProblem, unwatched
 from svmcore.solvers.newton import solve_newton
 
 
@@ -30,6 +32,7 @@ def test_design_operations(shape, density, layout, dtype, instruction_set):
     w, factor = rng.normal(size=Z.shape[1]), rng.normal(size=len(Z)) * (rng.random(len(Z)) < 0.4)
     rows, gram = np.arange(0, len(Z), 2), np.zeros((design.width,) * 2, order="F")
     design.add_gram(factor, gram, signed=True)
+    some = np.r_[0 : design.n_features : 3, design.width - 2, design.width - 1]
     for found, expected in [
         (design.product(w), Z @ w),
         (design.norms, (Z**2).sum(axis=1)),
@@ -39,6 +42,7 @@ def test_design_operations(shape, density, layout, dtype, instruction_set):
         (np.tril(gram), np.tril(Z.T * factor @ Z)),
         (design.take(rows, factor[rows]), (factor[:, None] * Z)[rows]),
         (design.take_sparse(rows, factor[rows]).toarray(), (factor[:, None] * Z)[rows]),
+        (dense(design.take_columns(rows, factor[rows], some)), (Z.T * factor)[some][:, rows]),
         (design.restrict(rows).product(w), Z[rows] @ w),
     ]:
         assert_allclose(found, expected, atol=1e-10)
@@ -117,3 +121,41 @@ def test_wide_arrays_of_zeros_are_compressed_unchanged(order):
     assert compressed.nnz == np.count_nonzero(X)
     assert np.array_equal(compressed.toarray(), X)
     assert isinstance(compressed_if_empty(X + 1), np.ndarray)
+
+
+def l1_problem(n_rows, n_features, layout=np.asarray):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features)) * 10 ** rng.uniform(-1, 1, n_features)
+    X[:, 0], y, weight = 0, rng.choice([-1.0, 1.0], n_rows), rng.uniform(0.5, 5, n_rows)
+    bounds = np.where(y < 0, -np.inf, 0), np.where(y > 0, np.inf, 0)
+    problem = LinearProblem(Design(layout(X)).select(None, 1), y, weight, *bounds, softness=0.5)
+    return problem, np.column_stack([X, np.ones(n_rows)])
+
+
+def assert_l1_optimal(problem, Z, coef, rows=slice(None)):
+    y, Z = problem.target[rows], Z[rows]
+    pull = 2 * problem.weight[rows] * y * np.maximum(0, 1 - y * (Z @ coef)) @ Z
+    assert_allclose(pull[coef != 0], np.sign(coef[coef != 0]), atol=1e-3)
+    assert np.abs(pull).max() <= 1 + 1e-3
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(2, 3), (90, 20), (90, 100), (60, 1000)])
+def test_interior_point_method_meets_the_kkt_conditions(shape, layout):
+    problem, Z = l1_problem(*shape, layout)
+    rows = np.flatnonzero(np.arange(len(Z)) % 7 != 3)
+    assert_l1_optimal(problem, Z, solve_interior(problem, rows, unwatched), rows)
+
+
+def test_leap_takes_in_the_rows_that_it_missed():
+    problem, Z = l1_problem(200, 300)
+    all_outside = -problem.target
+    assert_l1_optimal(problem, Z, l1._leap(problem, all_outside, unwatched))
+
+
+def test_l1_with_a_feature_for_each_row_takes_few_steps():
+    problem, Z = l1_problem(200, 2000)
+    found = l1.solve_l1(problem, Goal(1e-4, 1e-4), None, unwatched)
+    assert found.converged
+    assert found.steps <= 12
+    assert_l1_optimal(problem, Z, found.coef)

@@ -153,3 +153,26 @@ void svm_design_take(const svm_design *design, const int32_t *rows, const double
 {
     SVM_PICK(svm_design, design->matrix.precision)->take(design, rows, scale, count, out);
 }
+
+void svm_design_take_columns(const svm_design *design, const int32_t *rows, const double *scale,
+                             int32_t count, const int32_t *features, int32_t n_features,
+                             double *out)
+{
+    enum { TOGETHER = 16 }; /* rows that fill whole cache lines of `out` */
+    const svm_matrix matrix = design->matrix;
+    for (int64_t first = 0; first < count; first += TOGETHER) {
+        int64_t start[TOGETHER], size = svm_min(count - first, TOGETHER);
+        for (int64_t j = 0; j < size; j++) start[j] = svm_span_of(design, rows[first + j]).start;
+        for (int64_t k = 0; k < n_features; k++) {
+            int32_t feature = features[k], offset = feature - matrix.n_features;
+            for (int64_t j = 0; j < size; j++) {
+                double value = 0;
+                if (offset < 0)
+                    value = svm_read(matrix.values, matrix.precision, start[j] + feature);
+                else if (offset == (rows[first + j] >= design->split))
+                    value = design->offset_scale;
+                out[k * count + first + j] = scale[first + j] * value;
+            }
+        }
+    }
+}

@@ -51,6 +51,11 @@ svm_status svm_design_precise_sum(const svm_design *design, const double *factor
 void svm_design_take(const svm_design *design, const int32_t *rows, const double *scale,
                      int32_t count, double *out);
 
+/* The transpose of that for a dense matrix, and only for the columns `features` of Z. */
+void svm_design_take_columns(const svm_design *design, const int32_t *rows, const double *scale,
+                             int32_t count, const int32_t *features, int32_t n_features,
+                             double *out);
+
 /* ---- The loss ---- */
 
 /* Weights are positive; low <= 0 <= high, and both are finite unless `softness` is positive. */

@@ -68,6 +68,8 @@ cdef extern from "linear/linear.h" nogil:
     svm_status svm_design_precise_sum(const svm_design *, const double *, const svm_monitor *,
                                       double *)
     void svm_design_take(const svm_design *, const int32_t *, const double *, int32_t, double *)
+    void svm_design_take_columns(const svm_design *, const int32_t *, const double *, int32_t,
+                                 const int32_t *, int32_t, double *)
     svm_measures svm_loss_measure(const svm_loss *, const double *, const double *)
     svm_status svm_loss_search(const svm_loss *, const svm_rows *, const double *, double, double,
                                const svm_monitor *, double *)
@@ -208,6 +210,20 @@ cdef class DesignRows:
         cdef double[:, ::1] out = result
         with nogil:
             svm_design_take(&self.c, &rows[0], scales, rows.shape[0], &out[0, 0])
+        return result
+
+    def take_columns(self, const int32_t[::1] rows not None, scale,
+                     const int32_t[::1] features not None):
+        require(self.c.matrix.features == NULL, "Sparse columns are left to SciPy.")
+        require_count(max(rows.shape[0], features.shape[0]))
+        require_indices(rows, self.size)
+        require_indices(features, self.width)
+        cdef const double *scales = vector_of(scale, rows.shape[0])
+        result = np.empty((features.shape[0], rows.shape[0]))
+        cdef double[:, ::1] out = result
+        with nogil:
+            svm_design_take_columns(&self.c, &rows[0], scales, rows.shape[0], &features[0],
+                                    features.shape[0], &out[0, 0])
         return result
 
 

@@ -6,6 +6,9 @@ A step minimises the loss's quadratic model plus the penalty, over a working set
 
 With H = AAᵀ that is the dual of a `LinearProblem` whose design is A, so the same two methods solve
 it. The true dual asks for ‖Zᵀβ‖∞ ≤ 1, which scaling β achieves; that gives the duality gap.
+
+The model knows nothing of the rows outside the margin. Where they keep cutting the steps short,
+interior.py takes over.
 """
 
 from __future__ import annotations
@@ -14,17 +17,17 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear import descend, newton_passes, side_by_side
+from svmcore.solvers.interior import interior_cost, solve_interior
+from svmcore.solvers.linear import descend, newton_passes, pass_cost, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
-from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem
+from svmcore.solvers.newton_system import LARGEST_ORDER, SMALL_ORDER, Gram, NewtonSystem
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
 LEAST_NEWCOMERS = 300
@@ -43,6 +46,11 @@ CALL_ENTRIES, MOST_EPOCHS = 1e5, 5000
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
+#: Steps creep if there are this many weights for each row inside the margin. The interior-point
+#: method takes over once they have cost this share of it, with this many rows for each of those.
+CROWDED, LEAP_RENT, NEAR_ROWS = 0.85, 0.15, 1.5
+#: So many more rows cost next to nothing.
+SPARE_ROWS = 40
 
 
 class _Steps:
@@ -56,6 +64,7 @@ class _Steps:
         # A root of the Gram matrix stands in for the columns of Z if it has fewer entries.
         tall = design.width**2 <= design.size * design.row_entries
         self.gram = Gram(design) if tall else None
+        self.spent = 0.0  # on the general methods, in multiplications at BLAS speed
 
     def _short_root(self, matrix: Array, features: Array) -> Design | None:
         """Return a Cholesky factor of H; None if rounding blurs the line to dependent features."""
@@ -71,19 +80,8 @@ class _Steps:
     def _long_root(self, curvature: Array, features: Array) -> Design:
         """Return the features' columns of Z, over the rows that have curvature."""
         rows = np.flatnonzero(curvature != 0) if curvature.any() else np.zeros(1, dtype=int)
-        design = self.design
-        if design.is_sparse:
-            part = design.columns[features[features < design.n_features]]
-            if features[-1] == design.n_features:
-                offset = sparse.csr_array(np.full((1, design.size), design.offset_scale))
-                part = sparse.vstack([part, offset], format="csr")
-            part.data = part.data * np.sqrt(curvature / self.softness)[part.indices]
-            part.eliminate_zeros()
-            places = np.cumsum(curvature != 0, dtype=part.indices.dtype) - 1
-            parts = part.data, places[part.indices], part.indptr
-            return Design(sparse.csr_array(parts, shape=(len(features), len(rows))))
-        blocks = design.blocks(rows, curvature / self.softness)
-        return Design(np.hstack([block.T[features] for block in blocks]))
+        scale = np.sqrt(curvature[rows] / self.softness)
+        return Design(self.design.take_columns(rows, scale, features))
 
     def solve(
         self, curvature: Array, features: Array, coef: Array, pull: Array, goal: Goal, watch: Watch
@@ -108,7 +106,18 @@ class _Steps:
         step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
         passes = newton_passes(root, smooth=False) + CALL_ENTRIES / (root.size * root.width)
         (start,) = descend([step], goal._replace(max_steps=MOST_EPOCHS), [start], [passes], None)
-        return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
+        self.spent += min(start.steps, passes) * pass_cost(root)
+        if start.converged:
+            return start.beta
+        self.spent += passes * pass_cost(root)
+        return solve_newton(step, goal, start, watch).beta
+
+    def creeping(self, coef: Array, rows: core.LossRows) -> bool:
+        """Whether the steps have cost a share of a `_leap`, and are likely to cost far more."""
+        inside = int(np.count_nonzero(rows.curvature))
+        count = _near_count(inside, self.design)
+        crowded = np.count_nonzero(coef) >= CROWDED * inside and count <= LARGEST_ORDER
+        return bool(crowded) and self.spent >= LEAP_RENT * interior_cost(count, len(coef))
 
     def polish(self, problem: LinearProblem, coef: Array, rows: core.LossRows) -> Array:
         """Return β as it would be after a Newton step too small for w itself to take.
@@ -124,6 +133,23 @@ class _Steps:
             step[support] = system.solve(np.ones(root.size), 1.0, excess)
             beta = beta - rows.curvature * self.design.product(step) / self.softness
         return np.clip(beta, problem.low, problem.high)
+
+
+def _near_count(n_inside: int, design: Design) -> int:
+    return min(int(NEAR_ROWS * n_inside) + SPARE_ROWS, design.size)
+
+
+def _leap(problem: LinearProblem, residual: Array, watch: Watch) -> Array:
+    """Solve for the rows near the margin, and again with more while others end up inside it."""
+    design, depth = problem.design, problem.target * residual
+    near, count = np.zeros(design.size, dtype=bool), _near_count(int((depth > 0).sum()), design)
+    while True:
+        near[np.argpartition(-depth, count - 1)[:count]] = True
+        coef = solve_interior(problem, np.flatnonzero(near), watch)
+        depth = problem.target * (problem.target - design.product(coef))
+        if not (depth[~near] > 0).any() or near.sum() + count > LARGEST_ORDER:
+            return coef
+        depth[near], count = -np.inf, min(int(near.sum()) // 2, int((~near).sum()))
 
 
 def _duality_gap(
@@ -151,7 +177,7 @@ def solve_l1(
     """Solve the problem with the penalty ‖w‖₁. The goal's violation applies to the gradient."""
     design, loss, subproblems = problem.design, problem.loss(), _Steps(problem)
     coef = np.zeros(design.width) if start is None else start.coef * (subproblems.floor > 0)
-    steps, distance, headway = 0, math.inf, Headway()
+    steps, distance, headway, leapt = 0, math.inf, Headway(), False
     while True:
         rows = core.LossRows(loss, problem.target - design.product(coef))
         pull = design.sum_rows(rows.beta)
@@ -171,6 +197,12 @@ def solve_l1(
         watch(distance := violation / goal.violation)
         steps += 1
 
+        if not leapt and subproblems.creeping(coef, rows):
+            leap, leapt = _leap(problem, rows.residual, lambda _: watch(distance)), True
+            residual = problem.target - design.product(leap)
+            if np.abs(leap).sum() + loss.measure(residual, rows.beta)[0] < objective:
+                coef = leap
+                continue
         features = _working_set(coef, violations)
         aim = max(min(headway.least, headway.least**2), min(headway.least, goal.violation))
         old, precision = coef[features], Goal(STEP_PRECISION * aim)

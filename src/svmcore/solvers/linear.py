@@ -58,14 +58,22 @@ def batch_size(design: Design, rows: int) -> int:
     return max(int(spare / (BYTES_PER_ROW * rows + 8 * design.width)), 1)
 
 
+def _entry_cost(design: Design) -> float:
+    return BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
+
+
+def pass_cost(design: Design) -> float:
+    """Return the multiplications at BLAS speed that a pass of coordinate descent is worth."""
+    return design.size * max(design.row_entries, 1) * _entry_cost(design)
+
+
 def newton_passes(design: Design, smooth: bool) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent; 0 if it is best."""
     steps, order = SMOOTH_STEPS if smooth else KINKED_STEPS, min(design.size, design.width)
     if order > LARGEST_ORDER:
         return steps * CG_PASSES
-    entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
-    one_pass = design.size * max(design.row_entries, 1) * entry_cost
-    gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
+    one_pass = pass_cost(design)
+    gram = design.size * min(design.outer_cost, order * design.row_entries * _entry_cost(design))
     factors = steps * order**3 / 4
     if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
         return 0.0
