@@ -10,11 +10,25 @@ enum { WIDE_LANES = VECTOR_BYTES / sizeof(double), LINE_BYTES = 64 };
 enum { PICK_BLOCK = 256 };
 /* Rows read out of order are requested this many ahead; past their first lines the CPU takes over. */
 enum { ROWS_AHEAD = 4, LINES_AHEAD = 4 };
+/* Dense rows go this many at a time, and share their loads of w and their stores of a sum. */
+enum { ABREAST = 4 };
 
 typedef double wide __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
 typedef real narrow __attribute__((vector_size(WIDE_LANES * sizeof(real)), aligned(4), may_alias));
 
 INLINE wide widen(const real *x) { return __builtin_convertvector(*(const narrow *)x, wide); }
+
+/* Fewer values than a vector holds, followed by zeros. */
+INLINE wide widen_some(const real *x, int32_t count)
+{
+#if defined(__AVX512F__) && SVM_BITS == 64
+    return _mm512_maskz_loadu_pd((__mmask8)((1 << count) - 1), x);
+#else
+    wide lanes = {0};
+    UNROLL for (int k = 0; k < WIDE_LANES - 1; k++) lanes[k] = k < count ? x[k] : 0;
+    return lanes;
+#endif
+}
 
 INLINE double total(wide v)
 {
@@ -112,10 +126,38 @@ INLINE void add(row x, double factor, double *restrict out)
 
 /* ---- Passes over the rows ---- */
 
+INLINE double offset_term(const svm_design *design, int32_t i, const double *w)
+{
+    return design->n_offsets ? design->offset_scale * w[offset_column(design, i)] : 0;
+}
+
 INLINE double output(const svm_design *design, int32_t i, const double *w)
 {
-    double offset = design->n_offsets ? design->offset_scale * w[offset_column(design, i)] : 0;
-    return dot(row_of(design, i), w) + offset;
+    return dot(row_of(design, i), w) + offset_term(design, i, w);
+}
+
+INLINE void dense_product(const svm_design *design, const double *w, int32_t begin, int32_t end,
+                          double *out)
+{
+    int32_t rest = design->matrix.n_features % WIDE_LANES, whole = design->matrix.n_features - rest;
+    wide last = {0};
+    memcpy(&last, w + whole, rest * sizeof *w);
+    for (int64_t first = begin; first < end; first += ABREAST) {
+        const real *x[ABREAST];
+        int32_t rows[ABREAST];
+        wide sums[ABREAST];
+        UNROLL for (int j = 0; j < ABREAST; j++) {
+            rows[j] = first + j < end ? (int32_t)first + j : end - 1;
+            x[j] = row_of(design, rows[j]).values;
+            sums[j] = widen_some(x[j] + whole, rest) * last;
+        }
+        for (int32_t k = 0; k < whole; k += WIDE_LANES) {
+            wide weights = *(const wide *)(w + k);
+            UNROLL for (int j = 0; j < ABREAST; j++) sums[j] += widen(x[j] + k) * weights;
+        }
+        UNROLL for (int j = 0; j < ABREAST; j++)
+            out[rows[j]] = total(sums[j]) + offset_term(design, rows[j], w);
+    }
 }
 
 static void product(const svm_design *shared, const double *w, int32_t begin, int32_t end,
@@ -123,7 +165,8 @@ static void product(const svm_design *shared, const double *w, int32_t begin, in
 {
     const svm_design design = *shared; /* a copy, which stores cannot alias */
     if (w) {
-        for (int32_t i = begin; i < end; i++) out[i] = output(&design, i, w);
+        if (!design.matrix.features) dense_product(&design, w, begin, end, out);
+        else for (int32_t i = begin; i < end; i++) out[i] = output(&design, i, w);
         return;
     }
     double offset = design.n_offsets ? design.offset_scale * design.offset_scale : 0;
@@ -154,6 +197,24 @@ INLINE void add_summand(const svm_design *design, svm_summand summand, int32_t i
     }
 }
 
+/* Add ABREAST dense rows that share their offset column. */
+INLINE void add_abreast(const svm_design *design, const int32_t *rows, const double *factor,
+                        double *restrict out)
+{
+    const real *x[ABREAST];
+    double f[ABREAST];
+    UNROLL for (int j = 0; j < ABREAST; j++)
+        x[j] = row_of(design, rows[j]).values, f[j] = factor[rows[j]];
+    int32_t k = 0, count = design->matrix.n_features;
+    for (; k + WIDE_LANES <= count; k += WIDE_LANES)
+        *(wide *)(out + k) += (widen(x[0] + k) * f[0] + widen(x[1] + k) * f[1]) +
+                              (widen(x[2] + k) * f[2] + widen(x[3] + k) * f[3]);
+    for (; k < count; k++)
+        out[k] += (x[0][k] * f[0] + x[1][k] * f[1]) + (x[2][k] * f[2] + x[3][k] * f[3]);
+    if (design->n_offsets)
+        out[offset_column(design, *rows)] += design->offset_scale * (f[0] + f[1] + f[2] + f[3]);
+}
+
 static void sum(const svm_design *shared, svm_summand summand, const double *factor,
                 const double *w, int32_t begin, int32_t end, double *out)
 {
@@ -166,7 +227,12 @@ static void sum(const svm_design *shared, svm_summand summand, const double *fac
             count += factor[i] != 0;
         }
         bool scattered = 4 * count < PICK_BLOCK;
-        for (int32_t j = 0; j < count; j++) {
+        bool abreast = summand == SVM_SUM_ROWS && !design.matrix.features &&
+                       (last <= design.split || first >= design.split);
+        int32_t j = 0;
+        for (; abreast && j + ABREAST <= count; j += ABREAST)
+            add_abreast(&design, picked + j, factor, out);
+        for (; j < count; j++) {
             if (scattered && j + ROWS_AHEAD < count)
                 prefetch(row_of(&design, picked[j + ROWS_AHEAD]));
             add_summand(&design, summand, picked[j], factor[picked[j]], w, out);

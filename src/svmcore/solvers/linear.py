@@ -4,7 +4,7 @@ Coordinate descent needs few passes over well-conditioned data of any width, but
 over other data. Newton's method needs about the same number of steps on any data, but a step
 costs a factorisation. So descent gets the time that Newton's method is expected to take, and
 hands over as soon as it is not on course to finish in it. Narrow data goes straight to Newton,
-unless it has so few rows that Python's calls are most of a Newton step.
+unless C is small or it has so few rows that Python's calls are most of a Newton step.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._threads import in_parts, sleeping_threads
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import solve_newton
 from svmcore.solvers.newton_system import LARGEST_ORDER
 
@@ -37,6 +37,8 @@ LEAST_PASSES = 25
 #: Descent visits this many entries, counting each row as so many more, in the time of Python's
 #: calls for Newton's method on a kinked loss. Fewer passes than this seldom finish narrow data.
 CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 1.2e6, 30, 50
+#: Descent also wins with a kinked loss while C‖z‖² is this share of a target for each column.
+SOFT = 0.01
 #: With a squared loss on so few rows, yet so many for each column, smoothing only adds steps.
 FEW_ROWS, ROWS_PER_COLUMN = 600, 10
 #: Beyond this C‖z‖² it is needed all the same, to reach the last digits.
@@ -89,8 +91,12 @@ def call_passes(design: Design) -> float:
 def _budget(problem: LinearProblem, goal: Goal) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
     # Without a gap to meet, descent would end a rough fit too soon, or repeat SMO's failure.
-    on_trial = not problem.softness and goal.relative_gap < np.inf
-    return passes + call_passes(problem.design) if on_trial else passes
+    if problem.softness or goal.relative_gap == np.inf:
+        return passes
+    design = problem.design
+    # Where a row's whole weight hardly moves its own output, most go straight to a bound.
+    soft = inner(design.norms, problem.weight) <= SOFT * design.width * np.abs(problem.target).sum()
+    return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design)
 
 
 def _needs_stages(problem: LinearProblem) -> bool:
