@@ -9,7 +9,7 @@ from svmcore._native import core
 from svmcore.kernels.pairwise import dense
 from svmcore.solvers import l1, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
-from svmcore.solvers.interior import solve_interior
+from svmcore.solvers.l1_interior import solve_interior
 from svmcore.solvers.linear import descend
 from svmcore.solvers.linear_problem import Goal, LinearProblem, unwatched
 from svmcore.solvers.newton import solve_newton

@@ -4,14 +4,17 @@ SMO usually needs a few steps a variable, but millions where K is nearly singula
 the bounds: few or unscaled features, a large C, a small nu. The linear solvers do not mind that,
 but need K = FFᵀ with few columns or few nonzeros. So SMO gets as much time as they would take, and
 the problems that it has not finished by then are handed over. F is X for the linear kernel, the
-monomials for a small polynomial one, and otherwise a pivoted Cholesky factor. SMO has the last
-word, and gives the certificate.
+monomials for a small polynomial one, and otherwise a pivoted Cholesky factor. Where K has no small
+factor but few variables are free, margin.py takes the problem. SMO has the last word, and gives
+the certificate.
 
 Times are estimates from shapes, in nanoseconds; only their ratios matter.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from dataclasses import replace
 
@@ -24,7 +27,9 @@ from svmcore.kernels.sources import densify_small
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.feature_space import FeatureSpace, monomial_count
 from svmcore.solvers.linear import KINKED_STEPS, SPARE_BYTES
+from svmcore.solvers.linear_problem import unwatched
 from svmcore.solvers.low_rank import pivoted_cholesky
+from svmcore.solvers.margin import first_round_cost, solve_near_margin
 from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
 
@@ -34,8 +39,10 @@ _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 70, 2000
 _LEAST_LIMIT = 20_000_000
 # After the linear solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
-# If a cheap factor does not help, SMO gets this many times its steps before a larger is tried.
-_GROWTH = 4
+# A factor is tried after so many doublings of SMO's steps; the last is as large as may be.
+_FACTOR_TRIES = (0, 2, 4)
+# The first round near the margin, and all of them, may cost so many times SMO's steps so far.
+_FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
 _USEFUL_ERROR = 1000
 # Solves with one factor, each correcting the last for what the factor leaves out.
@@ -113,6 +120,14 @@ class _Batch:
         start = self.solutions.take(self.problems, chosen)
         self.solutions.update(self.problems, chosen, self.run(chosen, start, steps))
 
+    def adopt_if_better(self, chosen: Array, start: Start) -> None:
+        """Let SMO finish another method's solution of one problem, and keep the better one."""
+        problem, before = self.problems.take(chosen), self.solutions.take(self.problems, chosen)
+        after = self.run(chosen, start, self.polishing_steps(chosen))
+        lower = _objectives(problem, after) < _objectives(problem, before)
+        if lower or after.outcome[0] == Outcome.OPTIMAL:
+            self.solutions.update(self.problems, chosen, after)
+
     def give_up(self, chosen: Array) -> None:
         """Put down to rounding whatever keeps these problems from their tolerance."""
         self.solutions.outcome[np.intersect1d(chosen, self.unfinished())] = Outcome.STALLED
@@ -172,27 +187,44 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
         missed, assumed = outputs - found.outputs, missed
         if np.ptp(missed - assumed) <= problem.tol[0] / 4:
             break
-    after = batch.run(chosen, Start(beta, outputs, np.zeros(1)), batch.polishing_steps(chosen))
-    if after.outcome[0] == Outcome.OPTIMAL or _objectives(problem, after) < _objectives(
-        problem, before
-    ):
-        batch.solutions.update(batch.problems, chosen, after)
+    batch.adopt_if_better(chosen, Start(beta, outputs, np.zeros(1)))
     if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
         batch.give_up(chosen)
+
+
+def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
+    """Solve problem k near its margin if that is cheap beside `worth` SMO steps.
+
+    Returns whether a later try could do more.
+    """
+    chosen, report = np.array([k]), batch.settings.report
+    problem, beta = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen).beta
+    spent = worth * _SMO_LOOP / _MULTIPLICATION
+    if first_round_cost(problem, beta) > _FIRST_ROUND * spent:
+        return True
+    levels = batch.solutions.multipliers[k]
+    watch = functools.partial(report, 0) if report else unwatched
+    start, cut_short = solve_near_margin(
+        batch.operator, problem, beta, levels, _ALL_ROUNDS * spent, watch
+    )
+    batch.adopt_if_better(chosen, start)
+    return cut_short
 
 
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
-    for last in (False, False, True):
-        found = batch.solutions
-        if not found.outcome.any():
+    found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
+    for doublings in itertools.count():
+        if not found.outcome.any() or not len(chosen := batch.unfinished()):
             return
+        worth = found.steps + _SMO_KERNEL_VALUE * found.entries / _SMO_LOOP
+        for k in chosen if doublings in _FACTOR_TRIES else ():
+            _try_factor(batch, int(k), math.inf if doublings == _FACTOR_TRIES[-1] else worth[k])
         for k in batch.unfinished():
-            worth = found.steps[k] + _SMO_KERNEL_VALUE * found.entries[k] / _SMO_LOOP
-            _try_factor(batch, int(k), math.inf if last else worth)
+            hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
         if len(chosen := batch.unfinished()):
-            batch.resume(chosen, (batch.limit if last else (_GROWTH - 1) * found.steps)[chosen])
+            batch.resume(chosen, found.steps[chosen])
 
 
 def solve(

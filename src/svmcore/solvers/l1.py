@@ -8,7 +8,7 @@ With H = AAᵀ that is the dual of a `LinearProblem` whose design is A, so the s
 it. The true dual asks for ‖Zᵀβ‖∞ ≤ 1, which scaling β achieves; that gives the duality gap.
 
 The model knows nothing of the rows outside the margin. Where they keep cutting the steps short,
-interior.py takes over.
+l1_interior.py takes over.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.interior import interior_cost, solve_interior
+from svmcore.solvers.l1_interior import interior_cost, solve_interior
 from svmcore.solvers.linear import descend, newton_passes, pass_cost, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton

@@ -1,0 +1,62 @@
+"""The exact rounds near the margin, alone and as the end of a fit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import is_classifier
+from sklearn.metrics.pairwise import rbf_kernel
+
+from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
+from svmcore.kernels import Kernel, KernelOperator
+from svmcore.solvers import handover
+from svmcore.solvers.dual import DualProblems
+from svmcore.solvers.linear_problem import unwatched
+from svmcore.solvers.margin import solve_near_margin
+
+
+def noisy(n_rows, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=n_rows)
+
+
+def from_zero(K, target, low, high, epsilon=0.0, budget=np.inf):
+    operator = KernelOperator(Kernel("precomputed"), K)
+    problem = DualProblems.of(np.arange(len(K)), target, low, high, tol=1e-6, epsilon=epsilon)
+    return solve_near_margin(operator, problem, np.zeros(len(K)), np.zeros(2), budget, unwatched)[0]
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.3])
+def test_rounds_reach_the_kkt_conditions(epsilon):
+    X, y = noisy(500, 3)
+    X[:50], bound = X[50:100], np.resize([0.0, 5.0, 300.0], len(X))
+    K = rbf_kernel(X, gamma=0.3)
+    found = from_zero(K, y, -bound, bound, epsilon)
+    beta, residual = found.beta, y - K @ found.beta
+    assert_allclose(found.outputs, K @ beta, atol=1e-9)
+    assert (np.abs(beta) <= bound).all()
+    assert abs(beta.sum()) < 1e-6
+    rises = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < bound]
+    falls = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > -bound]
+    assert rises.max() - falls.min() <= 1e-6
+
+
+@pytest.mark.parametrize(("sign", "budget"), [(-1, np.inf), (1, 1e3)])
+def test_an_indefinite_kernel_or_a_spent_budget_leaves_the_start(sign, budget):
+    X, y = noisy(100, 3)
+    bound = np.full(len(X), 100.0)
+    assert not from_zero(sign * rbf_kernel(X), y, -bound, bound, budget=budget).beta.any()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SVC(C=1e6), NuSVC(nu=0.6), SVR(C=1e5), NuSVR(C=1e5), OneClassSVM(nu=0.3, gamma=1, tol=1e-11)],
+    ids=lambda model: type(model).__name__,
+)
+def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    X, y = noisy(500, 2)
+    y = np.digitize(y, [-0.5, 0.5]) if is_classifier(model) else y
+    model.fit(X, y)
+    assert np.max(certify(model, X, y).kkt_gap) <= 1.02 * model.tol
+    assert np.max(model.n_iter_) <= 500_000
