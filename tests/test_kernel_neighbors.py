@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
 from svmcore import KernelNeighborsClassifier, KernelNeighborsRegressor, LocallyWeightedRegression
+from svmcore._native import core
 from svmcore.solvers.neighbors import NeighborIndex
 
 REGRESSORS = [
@@ -58,6 +59,33 @@ def test_nearest_is_sorted_and_ties_go_to_the_earlier_row(instruction_set):
     assert_array_equal(found.rows, np.argsort(squared, kind="stable"))
     assert_array_equal(found.squared, np.sort(squared))
     assert_array_equal(NeighborIndex(X).nearest(X[:70], 9).rows, found.rows[:, :9])
+
+
+@pytest.mark.parametrize("k", [1, 7, 48, 49, 300])
+@pytest.mark.parametrize("kind", ["normal", "grid", "float32", "constant", "clusters"])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(1, 2), (32, 1), (33, 3), (5000, 2), (700, 40)])
+def test_tree_finds_the_nearest_rows(instruction_set, n_rows, n_features, kind, k):
+    rng, k = np.random.default_rng(0), min(k, n_rows)
+    both = rng.normal(size=(n_rows + 60, n_features))
+    both = {
+        "grid": both.round(),
+        "float32": both.astype(np.float32),
+        "constant": np.ones_like(both),
+        "clusters": both + 1e9 * rng.integers(3, size=both.shape),
+    }.get(kind, both)
+    X, Z = both[:n_rows], np.vstack([both[n_rows:], 1000 * both[-3:], both[:1]])
+    squared, rows = core.Tree(X).nearest(Z, k)
+    truth = cdist(Z, X, "sqeuclidean")
+    assert_allclose(squared, np.sort(truth)[:, :k], rtol=1e-13)
+    assert_allclose(squared, np.take_along_axis(truth, rows, 1), rtol=1e-13)
+    assert np.diff(np.sort(rows)).all()
+
+
+def test_tree_reports_distances_that_overflow():
+    X = np.random.default_rng(0).normal(size=(500, 1))
+    model = KernelNeighborsRegressor(3, bandwidth=1.0).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="Overflow"):
+        model.predict([[1e200]])
 
 
 def test_infinite_bandwidth_is_plain_knn_or_the_mean():

@@ -8,7 +8,6 @@
 
 /* Long enough for prefetching, short enough that the sums stay in the L1 cache. */
 enum { ROWS_PER_CHUNK = 1024 };
-enum { MIRRORED_COLUMNS = 16 }; /* a cache line of each row that they read */
 
 static size_t column_bytes(int32_t n_rows, svm_precision precision)
 {
@@ -97,34 +96,6 @@ int32_t svm_cache_claim(svm_cache *cache, const int32_t *keys, int32_t count, in
         clear_padding(cache, cache->storage + slot * cache->stride);
     }
     return n_absent;
-}
-
-static inline void mirror_columns(const svm_cache *cache, svm_precision precision, int32_t first)
-{
-    void *columns[MIRRORED_COLUMNS];
-    int32_t count = (int32_t)svm_min(MIRRORED_COLUMNS, cache->n_rows - first);
-    for (int32_t c = 0; c < count; c++) columns[c] = svm_cache_find(cache, first + c);
-    for (int32_t i = first + 1; i < cache->n_rows; i++) {
-        const void *row = svm_cache_find(cache, i);
-        for (int32_t c = 0; c < count && first + c < i; c++)
-            svm_write(columns[c], precision, i, svm_read(row, precision, first + c));
-    }
-}
-
-static void mirror_chunks(void *context, svm_job *job)
-{
-    const svm_cache *cache = context;
-    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
-        int32_t first = (int32_t)chunk * MIRRORED_COLUMNS;
-        if (cache->precision == SVM_FLOAT32) mirror_columns(cache, SVM_FLOAT32, first);
-        else mirror_columns(cache, SVM_FLOAT64, first);
-    }
-}
-
-bool svm_cache_mirror(svm_run *run, const svm_cache *cache)
-{
-    return svm_parallel(run, svm_chunks(cache->n_rows, MIRRORED_COLUMNS),
-                        (double)cache->n_rows * cache->n_rows, mirror_chunks, (void *)cache);
 }
 
 typedef struct {

@@ -40,9 +40,6 @@ static inline void *svm_cache_find(const svm_cache *cache, int32_t key)
  * them in `absent` for the caller to fill. */
 int32_t svm_cache_claim(svm_cache *cache, const int32_t *keys, int32_t count, int32_t *absent);
 
-/* With every column claimed and filled down to the diagonal, mirror those entries below it. */
-bool svm_cache_mirror(svm_run *run, const svm_cache *cache);
-
 /* out += sum of weights[j] * columns[j]; `out` is padded to whole panels. */
 bool svm_cache_add(svm_run *run, const svm_cache *cache, void *const *columns,
                    const double *weights, int32_t count, double *out);

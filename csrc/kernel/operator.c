@@ -6,6 +6,7 @@
 #include "runtime/pool.h"
 
 enum { DOUBLES_PER_CACHE_LINE = 8 };
+enum { REFLECTED_COLUMNS = 16 }; /* a cache line of each row that they read */
 
 static void store_tile(const void *context, const svm_tile *tile)
 {
@@ -22,6 +23,39 @@ static void store_tile(const void *context, const svm_tile *tile)
 svm_reduction svm_storing(void *const *destinations)
 {
     return (svm_reduction){.consume = store_tile, .context = destinations, .cycles = 0.25};
+}
+
+typedef struct {
+    void *const *columns;
+    int32_t count;
+    svm_precision precision;
+} reflecting;
+
+static inline void reflect_columns(reflecting task, svm_precision precision, int32_t first)
+{
+    void *columns[REFLECTED_COLUMNS];
+    int32_t count = (int32_t)svm_min(REFLECTED_COLUMNS, task.count - first);
+    memcpy(columns, task.columns + first, count * sizeof *columns);
+    for (int32_t i = first + 1; i < task.count; i++)
+        for (int32_t c = 0; c < count && first + c < i; c++)
+            svm_write(columns[c], precision, i, svm_read(task.columns[i], precision, first + c));
+}
+
+static void reflect_chunks(void *context, svm_job *job)
+{
+    const reflecting *task = context;
+    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
+        int32_t first = (int32_t)chunk * REFLECTED_COLUMNS;
+        if (task->precision == SVM_FLOAT32) reflect_columns(*task, SVM_FLOAT32, first);
+        else reflect_columns(*task, SVM_FLOAT64, first);
+    }
+}
+
+bool svm_reflect(svm_run *run, void *const *columns, int32_t count, svm_precision precision)
+{
+    reflecting task = {columns, count, precision};
+    return svm_parallel(run, svm_chunks(count, REFLECTED_COLUMNS), (double)count * count,
+                        reflect_chunks, &task);
 }
 
 static void clear_sums(const void *context, const svm_tile *tile)
@@ -82,16 +116,21 @@ static void add_lone_row(const void *context, const svm_tile *tile)
     }
 }
 
-svm_status svm_block(const svm_piece *piece, const svm_monitor *monitor, void *out)
+svm_status svm_block(const svm_piece *piece, bool symmetric, const svm_monitor *monitor, void *out)
 {
-    size_t column_bytes = piece->n_rows * svm_size_of(piece->columns->precision);
-    void **destinations = svm_try_allocate(piece->columns->count * sizeof *destinations);
-    if (!destinations) return SVM_OUT_OF_MEMORY;
-    for (int32_t j = 0; j < piece->columns->count; j++)
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    const svm_pack *columns = piece->columns;
+    size_t column_bytes = piece->n_rows * svm_size_of(columns->precision);
+    void **destinations = svm_allocate(&run, columns->count, sizeof *destinations);
+    for (int32_t j = 0; destinations && j < columns->count; j++)
         destinations[j] = (char *)out + j * column_bytes;
-    svm_status status = svm_reduce(piece, monitor, svm_storing(destinations));
+    svm_reduction storing = svm_storing(destinations);
+    storing.upper_only = symmetric;
+    if (destinations && svm_sweep(&run, piece, NULL, &storing) && symmetric)
+        svm_reflect(&run, destinations, columns->count, columns->precision);
     free(destinations);
-    return status;
+    return svm_run_end(&run);
 }
 
 svm_status svm_apply(const svm_piece *piece, const svm_weights *weights, const svm_monitor *monitor,

@@ -7,6 +7,9 @@
 /* Store column j of K at destinations[j]. */
 svm_reduction svm_storing(void *const *destinations);
 
+/* With the columns of a symmetric matrix stored down to the diagonal, mirror them below it. */
+bool svm_reflect(svm_run *run, void *const *columns, int32_t count, svm_precision precision);
+
 typedef struct {
     svm_weights weights;
     double *out;

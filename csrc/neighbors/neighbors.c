@@ -7,58 +7,18 @@
 #include <string.h>
 
 #include "kernel/operator.h"
+#include "neighbors/heap.h"
 #include "simd/extremes.h"
 
 enum { PANEL = SVM_PANEL_BYTES / sizeof(double) };
 
 /* ---- The k nearest ---- */
 
-/* A row's results so far, as a heap with the farthest on top. */
-typedef struct {
-    double *squared;
-    int32_t *columns;
-    int32_t size;
-} heap;
-
-static bool farther(double squared, int32_t column, const heap *row, int64_t place)
-{
-    return squared > row->squared[place] ||
-           (squared == row->squared[place] && column > row->columns[place]);
-}
-
-static void replace_top(const heap *row, double squared, int32_t column)
-{
-    int64_t place = 0;
-    for (int64_t child; (child = 2 * place + 1) < row->size; place = child) {
-        if (child + 1 < row->size)
-            child += farther(row->squared[child + 1], row->columns[child + 1], row, child);
-        if (farther(squared, column, row, child)) break;
-        row->squared[place] = row->squared[child], row->columns[place] = row->columns[child];
-    }
-    row->squared[place] = squared, row->columns[place] = column;
-}
-
-static void sort_heap(heap row)
-{
-    while (row.size > 0) {
-        double squared = row.squared[0];
-        int32_t column = row.columns[0], last = --row.size;
-        replace_top(&row, row.squared[last], row.columns[last]);
-        row.squared[last] = squared < 0 ? 0 : squared, row.columns[last] = column;
-    }
-}
-
-static heap heap_of(const heap *all, int64_t row)
-{
-    return (heap){all->squared + row * all->size, all->columns + row * all->size, all->size};
-}
-
 static void clear_heaps(const void *context, const svm_tile *tile)
 {
     double *to_beat = tile->scratch;
     for (int32_t lane = 0; lane < tile->lanes; lane++) {
-        heap row = heap_of(context, tile->first_row + lane);
-        for (int32_t j = 0; j < row.size; j++) row.squared[j] = INFINITY, row.columns[j] = 0;
+        svm_heap_clear(svm_heap_of(context, tile->first_row + lane));
         to_beat[lane] = -INFINITY;
     }
 }
@@ -70,10 +30,11 @@ static void select_tile(const void *context, const svm_tile *tile)
     SVM_PICK(svm_extremes, SVM_FLOAT64)->largest(closeness, tile->count, tile->lanes, best);
     for (int32_t lane = 0; lane < tile->lanes; lane++) {
         if (best[lane] <= to_beat[lane]) continue;
-        heap row = heap_of(context, tile->first_row + lane);
+        svm_heap row = svm_heap_of(context, tile->first_row + lane);
         for (int32_t c = 0; c < tile->count; c++) {
             double squared = -2 * closeness[c * PANEL + lane];
-            if (squared < row.squared[0]) replace_top(&row, squared, tile->first_column + c);
+            if (squared < row.squared[0])
+                svm_heap_replace_top(row, squared, tile->first_column + c);
         }
         to_beat[lane] = row.squared[0] / -2;
     }
@@ -82,13 +43,13 @@ static void select_tile(const void *context, const svm_tile *tile)
 static void sort_heaps(const void *context, const svm_tile *tile)
 {
     for (int32_t lane = 0; lane < tile->lanes; lane++)
-        sort_heap(heap_of(context, tile->first_row + lane));
+        svm_heap_sort(svm_heap_of(context, tile->first_row + lane));
 }
 
 svm_status svm_nearest(const svm_piece *piece, int32_t k, const svm_monitor *monitor,
                        double *squared, int32_t *columns)
 {
-    heap all = {squared, columns, k};
+    svm_heap all = {squared, columns, k};
     svm_reduction selecting = {.begin = clear_heaps,
                                .consume = select_tile,
                                .end = sort_heaps,

@@ -1,6 +1,8 @@
 /* The micro-kernels of the neighbour methods; extremes.h states their contracts. */
 #include "simd/extremes.h"
 
+#include <math.h>
+
 #include "simd/elementary.h"
 
 enum { PANEL = SVM_PANEL_BYTES / sizeof(real), STRIP = 4 };
@@ -35,4 +37,47 @@ static void shifted_exp(const void *tile, int32_t count, int32_t lanes, const vo
     }
 }
 
-const svm_extreme_kernels SVM_NAME(svm_extremes) = {.largest = largest, .shifted_exp = shifted_exp};
+static double leaf_distances(const void *lines, const void *z, int32_t n_features, void *out)
+{
+    enum { VECTORS = SVM_LEAF_POINTS / LANES < 8 ? SVM_LEAF_POINTS / LANES : 8 };
+    vec least = splat(INFINITY);
+    for (int first = 0; first < SVM_LEAF_POINTS; first += VECTORS * LANES) {
+        vec sums[VECTORS] = {0};
+        for (int64_t k = 0; k < n_features; k++) {
+            const real *line = (const real *)lines + k * SVM_LEAF_POINTS + first;
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                vec difference = load(line + v * LANES) - ((const real *)z)[k];
+                sums[v] = multiply_add(difference, difference, sums[v]);
+            }
+        }
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+            store((real *)out + first + v * LANES, sums[v]);
+            least = smaller(least, sums[v]);
+        }
+    }
+    return -largest_lane(-least);
+}
+
+static void rank(const void *list, int32_t count, void *ranks)
+{
+    const real *values = list;
+    vec_whole lane;
+    UNROLL for (int i = 0; i < LANES; i++) lane[i] = i;
+    for (int32_t first = 0; first < count; first += LANES) {
+        vec own = load(values + first);
+        vec_whole below = {0}; /* a true comparison is -1 */
+        int32_t j = 0;
+        for (; j < first; j++) below -= values[j] < own;
+        for (; j < first + LANES && j < count; j++)
+            below -= (values[j] < own) | ((values[j] == own) & (lane < j - first));
+        for (; j < count; j++) below -= values[j] <= own;
+        memcpy((whole *)ranks + first, &below, sizeof below);
+    }
+}
+
+const svm_extreme_kernels SVM_NAME(svm_extremes) = {
+    .largest = largest,
+    .shifted_exp = shifted_exp,
+    .leaf_distances = leaf_distances,
+    .rank = rank,
+};

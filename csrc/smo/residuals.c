@@ -169,8 +169,8 @@ bool svm_complete_cache(svm_solver *s, int32_t n_unsettled)
     memcpy(s->columns, active, count * sizeof *active);
     svm_reduction upper = svm_storing(columns);
     upper.upper_only = true;
-    bool done =
-        sweep(s, active, count, count, s->precision, upper) && svm_cache_mirror(s->run, &s->cache);
+    bool done = sweep(s, active, count, count, s->precision, upper) &&
+                svm_reflect(s->run, columns, count, s->precision);
     free(columns);
     return done;
 }

@@ -16,12 +16,12 @@ FLOATS = (np.float64, np.float32)
 _SUMMED_ENTRIES = 2**16  # From here on a sum finds NaN sooner than an array of flags does.
 
 
-def _all_finite(values: Array) -> bool:
-    """May say no to finite values whose sum overflows."""
-    if values.size < _SUMMED_ENTRIES:
-        return bool(np.isfinite(values).all())
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(np.einsum(values, list(range(values.ndim)), [])))
+def all_finite(values: Array) -> bool:
+    if values.size >= _SUMMED_ENTRIES:
+        with np.errstate(all="ignore"):
+            if np.isfinite(np.einsum(values, list(range(values.ndim)), [])):
+                return True
+    return bool(np.isfinite(values).all())
 
 
 def _is_plain(X: Input) -> bool:
@@ -29,13 +29,13 @@ def _is_plain(X: Input) -> bool:
     values = X.data if type(X) in (sparse.csr_array, sparse.csr_matrix) else X
     if type(values) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or 0 in X.shape:
         return False
-    return _all_finite(values)
+    return all_finite(values)
 
 
 def is_plain_vector(y: Input) -> bool:
     """Whether y is a finite, non-empty, one-dimensional array of numbers."""
     numbers = type(y) is np.ndarray and y.ndim == 1 and y.size > 0 and y.dtype.kind in "biuf"
-    return numbers and (y.dtype.kind != "f" or _all_finite(y))
+    return numbers and (y.dtype.kind != "f" or all_finite(y))
 
 
 def _require_inside(indices: Array, count: int, valid: bool = True) -> None:

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "fixtures.h"
+#include "neighbors/tree.h"
 
 enum { CACHE_BYTES = 1 << 20, N_QUERIES = 70 };
 
@@ -54,10 +55,36 @@ static void fail_each_allocation(storage storage, int32_t n_rows, int32_t n_feat
     data_free(d);
 }
 
+/* Each row is its own nearest neighbour. */
+static void fail_each_allocation_of_a_tree(int32_t k)
+{
+    enum { N_ROWS = 20001, N_FEATURES = 3 };
+    double *values = NEW(double, N_ROWS * N_FEATURES), *squared = NEW(double, N_QUERIES * k);
+    int32_t *rows = NEW(int32_t, N_QUERIES * k);
+    uint64_t state = 1;
+    for (int e = 0; e < N_ROWS * N_FEATURES; e++) values[e] = draw(&state);
+    svm_matrix all = {N_ROWS, N_FEATURES, SVM_FLOAT64, values, NULL, NULL}, queries = all;
+    queries.n_rows = N_QUERIES;
+    for (long victim = 0, left = -1; left < 0; victim++) {
+        NAME_CASE("tree, k %d, allocation %ld", k, victim);
+        until_failure = victim;
+        svm_tree *tree;
+        svm_status status = svm_tree_build(&all, NULL, &tree);
+        if (status == SVM_OK) status = svm_tree_search(tree, &queries, k, NULL, squared, rows);
+        left = atomic_exchange(&until_failure, -1);
+        CHECK(status == (left < 0 ? SVM_OUT_OF_MEMORY : SVM_OK));
+        for (int i = 0; status == SVM_OK && i < N_QUERIES; i++) CHECK(rows[i * k] == i && squared[i * k] == 0);
+        svm_tree_free(tree);
+    }
+    free(values), free(squared), free(rows);
+}
+
 int main(void)
 {
     for (int threads = 1; threads <= 3; threads += 2) {
         svm_set_threads(threads);
+        fail_each_allocation_of_a_tree(48);
+        fail_each_allocation_of_a_tree(49);
         fail_each_allocation(DENSE, 1100, 4, SVM_RBF);
         fail_each_allocation(DENSE, 300, 70, SVM_LINEAR);
         fail_each_allocation(DENSE, 300, 200, SVM_RBF);

@@ -8,7 +8,7 @@ static void check_block(const data *d, const svm_piece *piece, const int32_t *co
 {
     int64_t size = (int64_t)piece->n_rows * n_columns;
     void *block = precision == SVM_FLOAT32 ? (void *)NEW(float, size) : NEW(double, size);
-    CHECK(svm_block(piece, NULL, block) == SVM_OK);
+    CHECK(svm_block(piece, false, NULL, block) == SVM_OK);
     for (int64_t e = 0; e < size; e++) {
         double found = precision == SVM_FLOAT32 ? ((float *)block)[e] : ((double *)block)[e];
         double expected = reference_kernel(d, piece->rows[e % piece->n_rows], columns[e / piece->n_rows]);

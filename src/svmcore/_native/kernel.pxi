@@ -52,7 +52,7 @@ cdef extern from "svmcore.h" nogil:
     svm_status svm_pack_columns(const svm_points *, const int32_t *, int32_t, svm_precision,
                                 const svm_monitor *, svm_pack **)
     void svm_pack_free(svm_pack *)
-    svm_status svm_block(const svm_piece *, const svm_monitor *, void *)
+    svm_status svm_block(const svm_piece *, bool, const svm_monitor *, void *)
     svm_status svm_apply(const svm_piece *, const svm_weights *, const svm_monitor *, double *)
 
 FAR = SVM_FAR
@@ -232,14 +232,16 @@ cdef svm_piece as_piece(tuple transform, Points points, const int32_t[::1] rows,
 
 
 def block(tuple transform, Points points not None, const int32_t[::1] rows,
-          Columns columns not None):
+          Columns columns not None, bint symmetric=False):
     cdef svm_piece piece = as_piece(transform, points, rows, columns)
     cdef Monitor monitor = Monitor()
     cdef svm_status status
+    require(not symmetric or (piece.n_rows == columns.count and points.space != ("function",)),
+            "A symmetric block is square, and not a function's.")
     result = np.empty((piece.n_rows, columns.count), dtype=columns.dtype, order="F")
     cdef void *out = address_of(result)
     with nogil:
-        status = svm_block(&piece, &monitor.c, out)
+        status = svm_block(&piece, symmetric, &monitor.c, out)
     points.check(monitor, status)
     return result
 

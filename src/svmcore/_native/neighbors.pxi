@@ -5,6 +5,15 @@ cdef extern from "neighbors/neighbors.h" nogil:
     svm_status svm_shifted_sums(const svm_piece *, double, const svm_weights *,
                                 const svm_monitor *, double *)
 
+cdef extern from "neighbors/tree.h" nogil:
+    ctypedef struct svm_tree:
+        pass
+
+    svm_status svm_tree_build(const svm_matrix *, const svm_monitor *, svm_tree **)
+    void svm_tree_free(svm_tree *)
+    svm_status svm_tree_search(const svm_tree *, const svm_matrix *, int32_t, const svm_monitor *,
+                               double *, int32_t *)
+
 
 cdef svm_piece distance_piece(Points points, const int32_t[::1] rows, Columns columns) except *:
     require("distance" in points.space, "Neighbours need points with the distance metric.")
@@ -38,3 +47,38 @@ def shifted_sums(Points points not None, const int32_t[::1] rows, Columns column
         status = svm_shifted_sums(&piece, gamma, &weights.c, &monitor.c, &out[0, 0])
     monitor.check(status)
     return result
+
+
+cdef class Tree:
+    """A k-d tree over the rows of an array."""
+
+    cdef svm_tree *c
+    cdef int32_t n_rows, n_features
+
+    def __cinit__(self, X):
+        cdef Matrix matrix = Matrix(X)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        require(isinstance(X, np.ndarray) and X.size > 0, "A tree needs a dense, non-empty array.")
+        self.n_rows, self.n_features = X.shape
+        with nogil:
+            status = svm_tree_build(&matrix.c, &monitor.c, &self.c)
+        monitor.check(status)
+
+    def __dealloc__(self):
+        svm_tree_free(self.c)
+
+    def nearest(self, Z, int32_t k):
+        cdef Matrix queries = Matrix(Z)
+        cdef Monitor monitor = Monitor()
+        cdef svm_status status
+        require(isinstance(Z, np.ndarray) and queries.c.n_features == self.n_features,
+                "Queries must be dense, with the tree's features.")
+        require(1 <= k <= self.n_rows, "k must lie between 1 and the number of rows.")
+        result = np.empty((len(Z), k)), np.empty((len(Z), k), dtype=np.int32)
+        cdef double[:, ::1] squared = result[0]
+        cdef int32_t[:, ::1] chosen = result[1]
+        with nogil:
+            status = svm_tree_search(self.c, &queries.c, k, &monitor.c, &squared[0, 0], &chosen[0, 0])
+        monitor.check(status)
+        return result

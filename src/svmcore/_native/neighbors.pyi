@@ -1,6 +1,10 @@
 from svmcore._native._svmcore import Columns, Points, Weights
 from svmcore._typing import Array, Matrix
 
+class Tree:
+    def __init__(self, X: Array) -> None: ...
+    def nearest(self, Z: Array, k: int) -> tuple[Array, Array]: ...
+
 def nearest(points: Points, rows: Array, columns: Columns, k: int) -> tuple[Array, Array]: ...
 def shifted_sums(
     points: Points, rows: Array, columns: Columns, gamma: float, weights: Weights

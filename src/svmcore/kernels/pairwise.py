@@ -19,6 +19,7 @@ from sklearn.preprocessing import normalize
 from svmcore._native import core
 from svmcore._threads import in_parts
 from svmcore._typing import Array, Matrix
+from svmcore._validation import all_finite
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
 from svmcore.kernels.sources import Source
@@ -121,7 +122,7 @@ def fits_float32(operator: KernelOperator, *scales: float) -> bool:
 
 def require_finite(values: Array) -> Array:
     """Return the values, unless a kernel has overflowed in them."""
-    if not np.isfinite(values).all():
+    if not all_finite(values):
         raise OverflowError("kernel values exceed the range of float64")
     return values
 

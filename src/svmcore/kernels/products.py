@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from svmcore._typing import Array, Matrix
+from svmcore._validation import all_finite
 from svmcore.kernels.parameters import Kernel
 
 _WIDE_FEATURES = 128  # With fewer, the operator is quicker on any number of rows.
@@ -27,6 +28,8 @@ def _pays(name: str, A: Matrix, B: Matrix) -> bool:
     if width < _WIDE_FEATURES or A.dtype != B.dtype or (name == "rbf" and A.dtype != np.float64):
         return False
     if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        if A is B:
+            return width >= n
         return 2 * width >= min(n, m) or name in ("linear", "cosine")
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return False
@@ -72,7 +75,7 @@ def product_matrix(
         K *= gamma
         K += coef0
         K = np.tanh(K, out=K) if name == "sigmoid" else _power(K, degree)
-    return K if np.isfinite(np.einsum("ij->", K)) else None
+    return K if all_finite(K) else None
 
 
 def _power(K: Array, degree: float) -> Array:

@@ -10,12 +10,15 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from svmcore._base import Estimator
-from svmcore._threads import BYTE_COST, in_parts, inner_products
+from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Input, Matrix
 from svmcore._weights import check_weights
 from svmcore.methods._shared import explaining_overflow
+from svmcore.solvers.design import Design
+from svmcore.solvers.linear_problem import inner
 
 BANDWIDTH = [Interval(Real, 0, math.inf, closed="right"), StrOptions({"scale"})]
 
@@ -31,14 +34,11 @@ def _copy_rows(X: Matrix, rows: Array) -> Matrix:
 
 def _total_variance(X: Matrix, shares: Array) -> float:
     """Return the mean squared distance of the rows from their mean."""
-    if not sparse.issparse(X):
-        mean, cost = inner_products(shares[None], X.T), BYTE_COST * X.nbytes
-        radii = in_parts(lambda p: cdist(mean, X[p], "sqeuclidean")[0], len(X), cost)
-        return float(shares @ np.concatenate(radii))
-    mean, stored = shares @ X, np.repeat(shares, np.diff(X.indptr))
-    zeros = np.maximum(1 - np.bincount(X.indices, stored, X.shape[1]), 0)
-    zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0
-    return float(stored @ (X.data - mean[X.indices]) ** 2 + zeros @ mean**2)
+    if sparse.issparse(X):
+        return float(mean_variance_axis(X.astype(np.float64, copy=False), 0, shares)[1].sum())
+    mean, cost = Design(X).sum_rows(shares)[None], BYTE_COST * X.nbytes
+    radii = in_parts(lambda p: cdist(mean, X[p], "sqeuclidean")[0], len(X), cost)
+    return inner(shares, np.concatenate(radii))
 
 
 def scott_bandwidth(X: Matrix, weights: Array) -> float:

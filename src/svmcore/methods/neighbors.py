@@ -18,6 +18,8 @@ from svmcore.methods._local import BANDWIDTH, LocalEstimator
 from svmcore.methods._shared import explaining_overflow
 from svmcore.solvers.neighbors import Voters, gamma_of
 
+_DENSE_CLASSES = 8  # Up to here a row of zeros and a one is quicker to add than a sparse one.
+
 
 class _KernelNeighbors(LocalEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -90,10 +92,10 @@ class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
         return self
 
     def _ballots(self) -> Matrix:
-        n = len(self.y_fit_)
-        return sparse.csr_array(
-            (np.ones(n), self.y_fit_, np.arange(n + 1)), (n, len(self.classes_))
-        )
+        n, n_classes = len(self.y_fit_), len(self.classes_)
+        if n_classes <= _DENSE_CLASSES:
+            return np.eye(n_classes).take(self.y_fit_, axis=0)
+        return sparse.csr_array((np.ones(n), self.y_fit_, np.arange(n + 1)), (n, n_classes))
 
     def _answer(self, votes: Array) -> Array:
         return self.classes_[votes.argmax(axis=1)]

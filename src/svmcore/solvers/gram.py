@@ -32,11 +32,11 @@ _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low g
 _SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
 _TILED_FROM = 130  # Entries that cost more than this are quicker to keep than to recompute.
 _EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
-_MIRRORED_FROM = 500  # From this cost, copying a transposed tile beats computing it.
 _STRIP_COLUMNS = 768  # Enough to repay packing the rows below them.
 _MIRROR_COST = 10  # Of an entry and a column of V, in the product with a strip's transpose.
 _ALWAYS_EXACT = 500  # Rows whose products cost less than the Python around them.
-_PRODUCT_ROWS = 2000  # Each thread holds a matrix of this order, 32 MB, in `_from_product`.
+_WHOLE_FROM = 500  # From this cost, a small matrix is computed and kept in one piece.
+_WHOLE_ROWS = 2000  # Each thread of a product holds a matrix of this order, 32 MB.
 _TILE_ROWS = 1024  # A tile stays in the last-level cache between its two products.
 _PASSING_TILES = 8  # Tiles that are not kept wait until they can share the threads.
 _TILE_BYTES = 600 * 2**20  # The budget for kept tiles.
@@ -120,26 +120,28 @@ class Gram:
             for j in range(0, i + 1, step):
                 yield slice(i, i + step), slice(j, j + step)
 
-    def _from_product(self) -> Array | None:
-        """Return a small matrix of wide data, which one product gives sooner than tiles do."""
+    @property
+    def _is_small(self) -> bool:
+        """Whether the rows are few, and so long or sparse that K is best computed in one piece."""
         operator = self.operator
         plain = operator.kernel.is_builtin and operator.origin is None
-        costly = self.entry_cost >= _MIRRORED_FROM or sparse.issparse(operator.data)
-        if not plain or not costly or self.size > _PRODUCT_ROWS:
-            return None
-        return product_matrix(operator.kernel, self.features, self.features, inner_products)
+        costly = self.entry_cost >= _WHOLE_FROM or sparse.issparse(operator.data)
+        return plain and costly and self.size <= _WHOLE_ROWS
 
     @functools.cached_property
     def _stored(self) -> Array | None:
-        return self._from_product()
+        return self.dense().T if self._is_small else None
 
     def dense(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the whole matrix as a new column-major array."""
-        if dtype == np.float64 and (K := self._from_product()) is not None:
-            return K.T
-        if self.entry_cost < _MIRRORED_FROM:
-            return require_finite(self.operator.block(self._chosen, self._chosen, dtype))
-        return require_finite(self.operator.symmetric_block(self._chosen, dtype))
+        operator = self.operator
+        if dtype == np.float64 and self._is_small:
+            K = product_matrix(operator.kernel, self.features, self.features, inner_products)
+            if K is not None:
+                return K.T
+        if operator.kernel.name == "precomputed":
+            return require_finite(operator.block(self._chosen, self._chosen, dtype))
+        return require_finite(operator.symmetric_block(self._chosen, dtype))
 
     def product(self, V: Array, rough: bool = False) -> Array:
         """Return K V for a matrix V."""

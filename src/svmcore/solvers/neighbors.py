@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from svmcore._native import core
@@ -29,10 +28,9 @@ from svmcore.kernels.sources import SMALL_ENTRIES, Features
 
 _BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
 _CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
-_TREE_ROWS, _TREE_GROWTH = 100, 2.6  # A KD-tree beats a sweep from about 100 · 2.6ᵈ rows.
+_TREE_ROWS, _TREE_GROWTH = 5, 2.5  # A k-d tree beats a sweep from about 5 · 2.5ᵈ rows, ...
+_LEAST_TREE_ROWS = 100  # ... if it has a few leaves.
 _PROBES = 16  # Rows, and neighbours of each, that tell the data's dimension.
-_LEAF_ROWS = 32  # Halves SciPy's building time, at the same speed of search.
-_QUERIES_PER_THREAD = 256  # Fewer do not repay starting one.
 _FEW_QUERIES = 8  # The core gives these a single thread, which waits for memory.
 _SHARD_BYTES = 2**23  # Rows that repay a thread of their own, for few queries.
 _LARGEST_GAMMA = 1e300
@@ -55,10 +53,11 @@ def gamma_of(bandwidth: float) -> float:
     return min(0.5 / float(bandwidth) / float(bandwidth), _LARGEST_GAMMA)
 
 
-def gaussian_weights(squared: Array, gamma: float) -> Array:
-    """Return exp(−γ d²), scaled so that the largest along the last axis is 1."""
+def gaussian_weights(squared: Array, gamma: float, least: Array | None = None) -> Array:
+    """Return exp(−γ d²) over its largest along the last axis, which is at the `least` d²."""
+    least = squared.min(axis=-1, keepdims=True) if least is None else least
     with np.errstate(over="ignore", under="ignore"):
-        return np.exp((squared.min(axis=-1, keepdims=True) - squared) * gamma)
+        return np.exp((least - squared) * gamma)
 
 
 def neighbor_weights(found: Neighbors, k: int, gamma: float, weights: Array) -> Matrix:
@@ -68,7 +67,10 @@ def neighbor_weights(found: Neighbors, k: int, gamma: float, weights: Array) -> 
     the k places.
     """
     index = found.rows[:, :k]
-    shares, own = gaussian_weights(found.squared[:, :k], gamma), weights[index]
+    shares, own = (
+        gaussian_weights(found.squared[:, :k], gamma, found.squared[:, :1]),
+        weights[index],
+    )
     if own.max() > 1:
         places = np.maximum(own, 1)
         taken = np.zeros_like(places)
@@ -113,8 +115,8 @@ class NeighborIndex:
         return [(p[0], core.Columns(self._source.points, p, np.float64)) for p in parts]
 
     @functools.cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.X, leafsize=_LEAF_ROWS, balanced_tree=False)
+    def _tree(self) -> core.Tree:
+        return core.Tree(self.X)
 
     def _queries(self, Z: Matrix) -> tuple[core.Points, Array, core.Columns]:
         return self._source.rows(Z), np.arange(Z.shape[0], dtype=np.int32), self._columns
@@ -128,9 +130,11 @@ class NeighborIndex:
     def _tree_pays(self) -> bool:
         """Whether the rows are many for their dimension, which is often below their width."""
         n_rows, n_features = self.X.shape
+        if not self._dense or n_rows < _LEAST_TREE_ROWS:
+            return False
         affordable = math.log(n_rows / _TREE_ROWS, _TREE_GROWTH)
-        if not self._dense or not n_features / 3 < affordable < n_features:
-            return self._dense and affordable >= n_features
+        if not n_features / 3 < affordable < n_features:
+            return affordable >= n_features
         # Levina and Bickel (2004): the mean of log(farthest distance / distance) is 1 / dimension.
         probes = self.X[:: n_rows // _PROBES]
         squared = core.nearest(*self._queries(probes), _PROBES)[0][:, 1:]
@@ -140,9 +144,8 @@ class NeighborIndex:
         return (n_features + 2 * min(dimension, n_features)) / 3 < affordable
 
     def _search_tree(self, Z: Matrix, k: int) -> Neighbors:
-        workers = min(core.get_threads(), 1 + Z.shape[0] // _QUERIES_PER_THREAD)
-        distances, index = self._tree.query(dense(Z), k, workers=workers)
-        return Neighbors(require_finite(distances).reshape(-1, k) ** 2, index.reshape(-1, k))
+        squared, index = self._tree.nearest(dense(Z), k)
+        return Neighbors(require_finite(squared), index)
 
     def _sweep(self, Z: Matrix, k: int) -> Neighbors:
         """Compare with every row. Threads share the queries, or if those are few, the rows."""
