@@ -134,3 +134,20 @@ def test_gamma_scale_counts_weighted_rows(container, offset):
     X, count = rng.poisson(0.5, size=(50, 6)) + float(offset), rng.integers(4, size=50)
     expected = 1 / (6 * X.repeat(count, axis=0).var())
     assert resolve_gamma("scale", container(X), count * 1.0) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("gamma", [2.0, 30.0, 1e4, 1e7])
+@pytest.mark.parametrize("n_features", [250, 5000])
+def test_narrow_kernels_on_sparse_rows_keep_their_digits(n_features, gamma, dtype):
+    """Each row has twins at distances from zero to many kernel widths."""
+    rng = np.random.default_rng(0)
+    X = np.repeat(
+        rng.random((15, n_features)) * (rng.random((15, n_features)) < 20 / n_features), 20, 0
+    )
+    X += (X != 0) * rng.normal(size=X.shape) * rng.uniform(0, 1.5, (len(X), 1)) / np.sqrt(gamma)
+    X = rng.permutation(X).astype(np.float32).astype(np.float64)
+    operator = KernelOperator(Kernel("rbf", gamma), sparse.csr_array(X))
+    assert operator.source.compressed
+    expected = np.exp(-gamma * cdist(X, X, "sqeuclidean"))
+    assert_allclose(operator.block(dtype=dtype), expected, rtol=0, atol=50 * np.finfo(dtype).eps)

@@ -1,5 +1,6 @@
 #include "kernel/model.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Products of two such numbers, or of their inverses, stay well inside float32's range. */
@@ -63,6 +64,15 @@ double svm_far_term(const svm_kernel *kernel)
 {
     return kernel->transform == SVM_RBF && kernel->gamma > 0 ? -SVM_FAR / (2 * kernel->gamma)
                                                              : -INFINITY;
+}
+
+double svm_harmless_metric(const svm_kernel *kernel, svm_precision precision, double term)
+{
+    /* With a = gamma |z|^2 > 16, a value's error is a roundoffs of it, and a e^(-3 - sqrt(a) / 2)
+     * is below 1. The root of a roundoff covers the metric's own error. */
+    double a = -2 * kernel->gamma * term;
+    double doubt = precision == SVM_FLOAT32 ? sqrt(FLT_EPSILON) : sqrt(DBL_EPSILON);
+    return -(3 + sqrt(a) / 2) / (2 * kernel->gamma) + 4 * doubt * term;
 }
 
 static bool in_range(double x) { return x < FLOAT32_RANGE && x > 1 / FLOAT32_RANGE; }

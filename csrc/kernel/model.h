@@ -28,6 +28,8 @@ double svm_noise(const svm_points *points, const svm_kernel *kernel, svm_precisi
 /* Expanding |x - z|^2 leaves an RBF value with a relative error of about gamma |z - centre|^2
  * roundoffs. Columns whose term is below this limit use differences instead. */
 double svm_far_term(const svm_kernel *kernel);
+/* For a far column with this term, an expanded metric below this needs no second look. */
+double svm_harmless_metric(const svm_kernel *kernel, svm_precision precision, double term);
 
 /* Whether float32 holds the points, the kernel's parameters and values of this magnitude. */
 bool svm_fits_float32(const svm_points *points, const svm_kernel *kernel, double magnitude);

@@ -1,7 +1,5 @@
 #include "kernel/sparse_panel.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,15 +65,11 @@ static double squared_distance(svm_vector x, svm_vector z)
 }
 
 void svm_sparse_distances(const svm_pack *rows, int32_t first, int32_t lanes,
-                          const svm_pack *columns, int32_t column, double gamma, void *line)
+                          const svm_pack *columns, int32_t column, double harmless, void *line)
 {
-    double epsilon = rows->precision == SVM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
     svm_vector z = svm_point(columns->points, columns->index[column], NULL);
-    double norm = columns->points->norm[columns->index[column]];
-    /* Where 2 gamma s is below log(epsilon) less a margin, the value and its error both vanish. */
-    double negligible = (log(epsilon) - 4) / (2 * gamma) - epsilon * norm * (double)(z.count + 4);
     for (int32_t lane = 0; lane < lanes; lane++) {
-        if (svm_read(line, rows->precision, lane) < negligible) continue;
+        if (svm_read(line, rows->precision, lane) < harmless) continue;
         svm_vector x = svm_point(rows->points, rows->index[first + lane], NULL);
         svm_write(line, rows->precision, lane, -squared_distance(x, z) / 2);
     }

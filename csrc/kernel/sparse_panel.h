@@ -21,9 +21,9 @@ bool svm_sparse_panel_load(svm_run *run, svm_sparse_panel *panel, const svm_pack
                            int32_t first);
 void svm_sparse_panel_free(svm_sparse_panel *panel);
 
-/* `line` holds -|x - z|^2 / 2 from the expanded form. Recompute from differences the entries whose
- * RBF value might not underflow. */
+/* `line` holds -|x - z|^2 / 2 from the expanded form. Recompute from differences the entries that
+ * are not below `harmless`. */
 void svm_sparse_distances(const svm_pack *rows, int32_t first, int32_t lanes,
-                          const svm_pack *columns, int32_t column, double gamma, void *line);
+                          const svm_pack *columns, int32_t column, double harmless, void *line);
 
 #endif

@@ -95,6 +95,17 @@ static bool any_is_far(const sweep *task, const svm_columns *these)
     return any;
 }
 
+/* NaN counts as above. */
+static bool any_above(const void *line, int32_t lanes, svm_precision precision, double bar)
+{
+    int32_t below = 0;
+    if (precision == SVM_FLOAT32)
+        for (int32_t i = 0; i < lanes; i++) below += ((const float *)line)[i] < (float)bar;
+    else
+        for (int32_t i = 0; i < lanes; i++) below += ((const double *)line)[i] < bar;
+    return below < lanes;
+}
+
 /* Returns true if the metric has also done the work of the transform and the reduction. */
 static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_tile *tile,
                          char *values)
@@ -139,10 +150,12 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
     metrics->sparse(&panel, sparse->line_of, &these, &to);
     for (int32_t c = 0; any_far && c < tile->count; c++) {
         char *line = values + c * SVM_PANEL_BYTES;
-        if (svm_read(these.terms, tile->precision, c) >= task->far) continue;
+        double term = svm_read(these.terms, tile->precision, c);
+        if (term >= task->far) continue;
+        double harmless = svm_harmless_metric(kernel, tile->precision, term);
+        if (!any_above(line, tile->lanes, tile->precision, harmless)) continue;
         if (wide)
-            svm_sparse_distances(rows, first, tile->lanes, columns, column + c, kernel->gamma,
-                                 line);
+            svm_sparse_distances(rows, first, tile->lanes, columns, column + c, harmless, line);
         else measure_far_column(columns, column + c, &panel, tile, line);
     }
     return to.weights != NULL;

@@ -62,9 +62,12 @@ static double search_error(const svm_solver *s, terms sums)
 }
 
 /* An RBF value's error is in proportion to the value, which may be far below its bound of 1. Where
- * values are dear and all cached, it pays to weigh each term by its own. */
+ * values are dear and all cached, it pays to weigh each term by its own. Small values of far sparse
+ * columns have larger errors than that. */
 static bool weighing_pays(const svm_solver *s, double error)
 {
+    if (s->points->kind == SVM_SPARSE && s->kernel.gamma * s->points->largest_norm > SVM_FAR)
+        return false;
     return s->kernel.transform == SVM_RBF && s->precision == SVM_FLOAT32 && s->active.cached &&
            s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
            svm_count(&s->active.variables) == s->problem.size &&

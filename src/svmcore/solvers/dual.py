@@ -103,6 +103,11 @@ class DualProblems:
             **{name: getattr(self, name)[chosen] for name in ("split", "sums", "epsilon", "tol")},
         )
 
+    def gap_to_reach(self, multipliers: Array) -> float:
+        """Return the first problem's `tol` as a KKT gap. Far from the optimum, multipliers cross."""
+        margin = abs(multipliers[1] - multipliers[0]) / 2
+        return float(self.tol[0] * (margin if self.relative_tol else 1.0))
+
     def total(self, values: Array) -> Array:
         """Sum values of the variables over each problem."""
         return np.add.reduceat(values, self.offsets[:-1])

@@ -39,8 +39,8 @@ _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 70, 2000
 _LEAST_LIMIT = 20_000_000
 # After the linear solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
-# A factor is tried after so many doublings of SMO's steps; the last is as large as may be.
-_FACTOR_TRIES = (0, 2, 4)
+# A factor is tried after so many doublings of SMO's steps. The last may cost many times those.
+_CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
 # The first round near the margin, and all of them, may cost so many times SMO's steps so far.
 _FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
@@ -174,7 +174,8 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
         return
     space = FeatureSpace(factor)
     error = remainder * space.radius**2 * np.abs(before.beta).max()
-    if error > _USEFUL_ERROR * problem.tol[0]:
+    tol = problem.gap_to_reach(batch.solutions.multipliers[k])
+    if error > _USEFUL_ERROR * tol:
         return
     # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
     local, beta = replace(problem, index=index.astype(np.int32)), before.beta
@@ -185,7 +186,7 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
         beta, support = found.beta, found.beta != 0
         outputs = batch.operator.apply(beta[support], problem.index, problem.index[support])
         missed, assumed = outputs - found.outputs, missed
-        if np.ptp(missed - assumed) <= problem.tol[0] / 4:
+        if np.ptp(missed - assumed) <= tol / 4:
             break
     batch.adopt_if_better(chosen, Start(beta, outputs, np.zeros(1)))
     if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
@@ -204,11 +205,13 @@ def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
         return True
     levels = batch.solutions.multipliers[k]
     watch = functools.partial(report, 0) if report else unwatched
-    start, cut_short = solve_near_margin(
+    start, outcome = solve_near_margin(
         batch.operator, problem, beta, levels, _ALL_ROUNDS * spent, watch
     )
     batch.adopt_if_better(chosen, start)
-    return cut_short
+    if outcome == Outcome.STALLED:
+        batch.give_up(chosen)
+    return outcome == Outcome.STEP_LIMIT
 
 
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
@@ -219,10 +222,12 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         if not found.outcome.any() or not len(chosen := batch.unfinished()):
             return
         worth = found.steps + _SMO_KERNEL_VALUE * found.entries / _SMO_LOOP
-        for k in chosen if doublings in _FACTOR_TRIES else ():
-            _try_factor(batch, int(k), math.inf if doublings == _FACTOR_TRIES[-1] else worth[k])
+        for k in chosen if doublings in _CHEAP_FACTORS else ():
+            _try_factor(batch, int(k), worth[k])
         for k in batch.unfinished():
             hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
+        for k in batch.unfinished() if doublings == _LAST_FACTOR else ():
+            _try_factor(batch, int(k), _LAST_RESORT * worth[k])
         if len(chosen := batch.unfinished()):
             batch.resume(chosen, found.steps[chosen])
 

@@ -15,14 +15,16 @@ from scipy.linalg import blas
 
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
-from svmcore.solvers.dual import DualProblems, Start
+from svmcore.solvers.dual import DualProblems, Outcome, Start
 from svmcore.solvers.interior import CALL_COST, MOST_STEPS, TYPICAL_STEPS, Pairs
 from svmcore.solvers.linear_problem import Watch, inner
 from svmcore.solvers.newton import EPSILON
-from svmcore.solvers.newton_system import LARGEST_ORDER, cholesky, solve_factored
+from svmcore.solvers.newton_system import cholesky, solve_factored
 
 #: A round takes this many variables for each free one, and so many more.
 PER_FREE, SPARE = 1.3, 200
+#: Two matrices of this order take 200 MB.
+LARGEST_ROUND = 3500
 #: A round starts this share of a typical variable inside the bounds.
 INSET = 0.2
 #: A round is solved to this share of the tolerance, and the last leaves at most this share.
@@ -32,7 +34,7 @@ DAMPING = 1e-12
 
 
 def _round_cost(count: int) -> float:
-    return TYPICAL_STEPS * (CALL_COST + count**3 / 5) if count <= LARGEST_ORDER else math.inf
+    return TYPICAL_STEPS * (CALL_COST + count**3 / 5) if count <= LARGEST_ROUND else math.inf
 
 
 def first_round_cost(problem: DualProblems, beta: Array) -> float:
@@ -65,7 +67,9 @@ class _Box(NamedTuple):
         return (self.low < self.beta) & (self.beta < self.high)
 
     def round_size(self) -> int:
-        return int(min(PER_FREE * self.free.sum() + SPARE, (self.low < self.high).sum()))
+        n_free, n_movable = self.free.sum(), (self.low < self.high).sum()
+        near = max(n_free, min(PER_FREE * n_free, LARGEST_ROUND - SPARE))
+        return int(min(near + SPARE, n_movable))
 
     def violations(self) -> Array:
         """Return how hard each variable pulls in a direction that is open to it."""
@@ -135,18 +139,25 @@ def solve_near_margin(
     multipliers: Array,
     budget: float,
     watch: Watch,
-) -> tuple[Start, bool]:
-    """Improve one problem's feasible β. Also returns whether only `budget` ended the rounds."""
+) -> tuple[Start, Outcome]:
+    """Improve one problem's feasible β, for at most `budget` multiplications at BLAS speed.
+
+    The outcome is STEP_LIMIT if those did not suffice, and STALLED if a margin has vanished.
+    """
     index, group = problem.index, (np.arange(len(beta)) >= problem.split[0]).astype(int)
     outputs, levels = operator.apply(beta[beta != 0], index, index[beta != 0]), multipliers.copy()
-    resolution = -math.inf
+    resolution, outcome = -1.0, Outcome.OPTIMAL
     while True:
         box = _Box.of(problem, beta, problem.target - outputs - levels[group])
         violations, count = box.violations(), box.round_size()
-        tol = problem.tol[0] * ((levels[1] - levels[0]) / 2 if problem.relative_tol else 1)
-        if not (tol > resolution and violations.max() > LAST_VIOLATION * max(tol, 0)):
+        tol = problem.gap_to_reach(levels)
+        if problem.relative_tol and tol <= resolution:
+            outcome = Outcome.STALLED
+            break
+        if not violations.max() > LAST_VIOLATION * max(tol, resolution):
             break
         if (budget := budget - _round_cost(count)) < 0:
+            outcome = Outcome.STEP_LIMIT
             break
         chosen = np.argpartition(np.where(box.free, -np.inf, -violations), count - 1)[:count]
         part = box.take(chosen)
@@ -163,4 +174,4 @@ def solve_near_margin(
         parts[chosen], levels[present] = found[0], levels[present] + found[1]
         beta = np.bincount(box.owner, parts)
         outputs += operator.apply(step[step != 0], index, points[step != 0])
-    return Start(beta, outputs, np.zeros(1)), budget < 0
+    return Start(beta, outputs, np.zeros(1)), outcome
