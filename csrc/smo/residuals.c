@@ -9,8 +9,8 @@
 /* The weight vector serves a linear kernel better than a cache does beyond this many rows. */
 enum { MOST_CACHED_LINEAR_ROWS = 4096 };
 
-/* Copying an entry to its mirror image must cost much less than computing it. */
-static const double LEAST_MIRRORED_CYCLES = 4;
+/* From here on, storing or mirroring an entry costs far less than computing it. */
+static const double DEAR_CYCLES = 4;
 /* The share of columns that must be cached, and of variables unsettled, to complete the cache. */
 static const double TELLING_SHARE = 0.1, COMPLETING_SHARE = 0.8;
 
@@ -32,6 +32,17 @@ bool svm_cache_suffices(const svm_solver *s, int32_t count)
 {
     return svm_cache_pays(s, count) &&
            svm_cache_capacity(&s->cache, count, s->precision) >= count / 4;
+}
+
+static bool is_dear(const svm_solver *s)
+{
+    return svm_has_features(s->points) && entry_cycles(s, s->precision) >= DEAR_CYCLES;
+}
+
+bool svm_keeping_pays(const svm_solver *s)
+{
+    return is_dear(s) && !s->sum_of_pair && svm_cache_suffices(s, s->problem.size) &&
+           !isfinite(svm_linear_cycles(s->points, &s->kernel));
 }
 
 const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count)
@@ -148,9 +159,7 @@ static bool completing_pays(const svm_solver *s, int32_t n_unsettled)
 {
     const svm_cache *cache = &s->cache;
     int32_t count = cache->n_rows;
-    if (!s->active.cached || cache->capacity < count || cache->n_used > count / 4 ||
-        !svm_has_features(s->points) || entry_cycles(s, s->precision) < LEAST_MIRRORED_CYCLES)
-        return false;
+    if (!s->active.cached || cache->n_used > count / 4 || !is_dear(s)) return false;
     if (n_unsettled < COMPLETING_SHARE * count) return false;
     return cache->n_used >= TELLING_SHARE * count ||
            svm_least_columns(s->points) >= TELLING_SHARE * count;
@@ -158,8 +167,13 @@ static bool completing_pays(const svm_solver *s, int32_t n_unsettled)
 
 bool svm_complete_cache(svm_solver *s, int32_t n_unsettled)
 {
-    if (!completing_pays(s, n_unsettled)) return true;
+    return !completing_pays(s, n_unsettled) || svm_fill_cache(s);
+}
+
+bool svm_fill_cache(svm_solver *s)
+{
     int32_t count = s->cache.n_rows;
+    if (s->cache.capacity < count) return true;
     void **columns = svm_allocate(s->run, count, sizeof *columns);
     if (!columns) return false;
     for (int32_t a = 0; a < count; a++) s->rows[a] = a;

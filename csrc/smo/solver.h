@@ -176,12 +176,16 @@ bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count);
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns);
 /* Have the cache hold the columns at these distinct active positions. */
 bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count);
-/* If most columns will be needed, fill the whole cache from half of its entries. */
+/* Fill the whole cache from half of its entries, if it has the room. */
+bool svm_fill_cache(svm_solver *s);
+/* Do so if most columns will be needed. */
 bool svm_complete_cache(svm_solver *s, int32_t n_unsettled);
 /* Whether `count` active variables should have their columns cached. */
 bool svm_cache_pays(const svm_solver *s, int32_t count);
 /* Whether the cache is also likely to hold all the columns that they will need. */
 bool svm_cache_suffices(const svm_solver *s, int32_t count);
+/* Whether even the columns of a starting point should go through the cache. */
+bool svm_keeping_pays(const svm_solver *s);
 
 /* ---- shrinking.c ---- */
 /* With every admitted variable awake, make the unsettled ones and their neighbours active. */

@@ -12,6 +12,8 @@
 enum { LEAST_FLOAT32_SIZE = 129 };
 /* A smaller first subset says too little about the solution. */
 enum { LEAST_SUBSET = 700 };
+/* If this share of the variables starts away from zero, more than half of the columns get used. */
+static const double FILLING_SHARE = 0.3;
 /* Beyond this, sums of kernel values times beta may overflow. */
 static const double LARGEST_TERM = 1e150;
 /* The range of bounds and tolerances within which float32 weights neither overflow nor vanish. */
@@ -106,6 +108,29 @@ static void shift_sum(svm_solver *s, int g, double deficit, double noise)
     else if (missing > noise) svm_set_beta(s, i, s->beta[i] + sign * missing);
 }
 
+/* Follow beta from the values `before`, which are listed like the admitted variables. */
+static bool update_residuals(svm_solver *s, const double *before)
+{
+    const svm_set *admitted = &s->admitted;
+    int32_t count = svm_count(admitted), n_columns = 0;
+    /* Sums other than zero start many variables at a bound, which most of them will leave. */
+    bool keep = s->problem.sum[0] != 0 && s->stage == 0 && svm_keeping_pays(s);
+    if (keep) {
+        for (int32_t i = 0; i < count; i++) n_columns += s->beta[i] != before[i];
+        if (!svm_activate(s) || (n_columns >= FILLING_SHARE * count && !svm_fill_cache(s)))
+            return false;
+    }
+    int32_t *changed = keep ? s->rows : s->columns;
+    n_columns = 0;
+    for (int32_t k = 0; k < count; k++) {
+        int32_t i = changed[n_columns] = admitted->items[k];
+        s->weights[n_columns] = keep ? before[k] - s->beta[i] : s->beta[i] - before[k];
+        n_columns += s->beta[i] != before[k];
+    }
+    return keep ? svm_update_active(s, changed, n_columns) && svm_wake(s)
+                : svm_subtract(s, admitted->items, count, n_columns, s->precision);
+}
+
 /* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */
 static bool make_feasible(svm_solver *s)
 {
@@ -128,13 +153,7 @@ static bool make_feasible(svm_solver *s)
         double noise = SVM_RESIDUE * (scale + fabs(deficit)) / 4;
         if (fabs(deficit) > noise) shift_sum(s, g, deficit, noise);
     }
-    int32_t n_columns = 0;
-    for (int32_t k = 0; k < svm_count(admitted); k++) {
-        int32_t i = s->columns[n_columns] = admitted->items[k];
-        s->weights[n_columns] = s->beta[i] - before[k];
-        n_columns += s->beta[i] != before[k];
-    }
-    return svm_subtract(s, admitted->items, svm_count(admitted), n_columns, s->precision);
+    return update_residuals(s, before);
 }
 
 /* Returns the number of variables that were not admitted before, and lists them in s->rows. */
