@@ -123,10 +123,13 @@ def test_precomputed_iteratively(iterative, dtype, weights):
     assert_allclose(ours, theirs.predict(K), atol=1e-4)
 
 
-def test_slow_iterations_give_way_to_the_factorisation(monkeypatch):
+@pytest.mark.parametrize("foreseen", [False, True])
+def test_slow_iterations_give_way_to_the_factorisation(monkeypatch, foreseen):
     monkeypatch.setattr(ridge, "_USUAL_PRODUCTS", 3)
+    if not foreseen:
+        monkeypatch.setattr(ridge, "_STEPS_PER_ROOT", 0)
     model = assert_like_scikit_learn(*problem(1000, 6), kernel="rbf", alpha=1e-6, within=1e-6)
-    assert model.n_iter_ > 1
+    assert (model.n_iter_ == 1) == foreseen
 
 
 def test_repeated_rows_without_a_penalty_get_their_mean():

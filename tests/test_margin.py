@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
@@ -60,3 +61,11 @@ def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
     model.fit(X, y)
     assert np.max(certify(model, X, y).kkt_gap) <= 1.02 * model.tol
     assert np.max(model.n_iter_) <= 500_000
+
+
+def test_a_vanished_margin_ends_the_search(monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    X, y = noisy(500, 2)
+    with pytest.warns(ConvergenceWarning, match="margin is too narrow"):
+        model = NuSVC(nu=0.05).fit(X, y > 0)
+    assert model.n_iter_[0] <= 1_000_000

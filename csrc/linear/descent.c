@@ -12,7 +12,7 @@
 #include "runtime/pool.h"
 #include "simd/design.h"
 
-/* The curvature that the spring adds to a step, as a share of the rows' mean squared norm. */
+/* The curvature that the spring adds to a step, as a share of a typical row's own. */
 static const double OFFSET_GAIN = 0.03;
 
 typedef struct {
@@ -34,17 +34,19 @@ static void set_up(descent *d)
     svm_descent *p = d->problem;
     const svm_design *design = &p->design;
     int32_t size = design->size, n_features = design->matrix.n_features;
-    double *norms = d->residual;
+    double *norms = d->residual, mean_weight = 0;
     double offset_norm = design->n_offsets ? design->offset_scale * design->offset_scale : 0;
     for (int32_t i = 0; i < size; i++) {
         /* The last term covers what the subtraction may lose, so that no step overshoots. */
         norms[i] = p->norms[i] - offset_norm + 2 * DBL_EPSILON * offset_norm;
         d->mean_norm += norms[i] / size;
+        mean_weight += p->loss.weight[i] / size;
     }
     if (!(d->mean_norm > 0)) d->mean_norm = 1;
 
     d->give = p->free_offsets ? 0 : 1 / (design->offset_scale * design->offset_scale);
-    double gain = design->n_offsets ? 1 / (d->give + 1 / (OFFSET_GAIN * d->mean_norm)) : 0;
+    double typical = d->mean_norm + p->loss.softness / mean_weight;
+    double gain = design->n_offsets ? 1 / (d->give + 1 / (OFFSET_GAIN * typical)) : 0;
     for (int g = 0; g < design->n_offsets; g++) {
         d->epoch.offset[g] = design->offset_scale * p->coef[n_features + g];
         d->sums[g] = -p->sum[g];

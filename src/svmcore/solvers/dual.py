@@ -104,7 +104,7 @@ class DualProblems:
         )
 
     def gap_to_reach(self, multipliers: Array) -> float:
-        """Return the first problem's `tol` as a KKT gap. Far from the optimum, multipliers cross."""
+        """Return the first problem's `tol` as a KKT gap. Early multipliers can cross."""
         margin = abs(multipliers[1] - multipliers[0]) / 2
         return float(self.tol[0] * (margin if self.relative_tol else 1.0))
 

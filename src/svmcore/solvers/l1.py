@@ -24,7 +24,7 @@ from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.l1_interior import interior_cost, solve_interior
-from svmcore.solvers.linear import descend, newton_passes, pass_cost, side_by_side
+from svmcore.solvers.linear import DENSE_ENTRY_COST, descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
 from svmcore.solvers.newton_system import LARGEST_ORDER, SMALL_ORDER, Gram, NewtonSystem
@@ -106,11 +106,9 @@ class _Steps:
         step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
         passes = newton_passes(root, smooth=False) + CALL_ENTRIES / (root.size * root.width)
         (start,) = descend([step], goal._replace(max_steps=MOST_EPOCHS), [start], [passes], None)
-        self.spent += min(start.steps, passes) * pass_cost(root)
-        if start.converged:
-            return start.beta
-        self.spent += passes * pass_cost(root)
-        return solve_newton(step, goal, start, watch).beta
+        used = min(start.steps, passes) + (0 if start.converged else passes)
+        self.spent += used * root.size * root.row_entries * DENSE_ENTRY_COST
+        return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
 
     def creeping(self, coef: Array, rows: core.LossRows) -> bool:
         """Whether the steps have cost a share of a `_leap`, and are likely to cost far more."""

@@ -60,22 +60,14 @@ def batch_size(design: Design, rows: int) -> int:
     return max(int(spare / (BYTES_PER_ROW * rows + 8 * design.width)), 1)
 
 
-def _entry_cost(design: Design) -> float:
-    return BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
-
-
-def pass_cost(design: Design) -> float:
-    """Return the multiplications at BLAS speed that a pass of coordinate descent is worth."""
-    return design.size * max(design.row_entries, 1) * _entry_cost(design)
-
-
 def newton_passes(design: Design, smooth: bool) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent; 0 if it is best."""
     steps, order = SMOOTH_STEPS if smooth else KINKED_STEPS, min(design.size, design.width)
     if order > LARGEST_ORDER:
         return steps * CG_PASSES
-    one_pass = pass_cost(design)
-    gram = design.size * min(design.outer_cost, order * design.row_entries * _entry_cost(design))
+    entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
+    one_pass = design.size * max(design.row_entries, 1) * entry_cost
+    gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
     factors = steps * order**3 / 4
     if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
         return 0.0
@@ -99,8 +91,10 @@ def _budget(problem: LinearProblem, goal: Goal) -> float:
     return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design)
 
 
-def _needs_stages(problem: LinearProblem) -> bool:
+def _needs_stages(problem: LinearProblem, goal: Goal) -> bool:
     design = problem.design
+    if problem.softness and goal.relative_gap == np.inf and problem.high.all():
+        return False  # A rough regression with a squared loss is all but least squares.
     if not (problem.softness and ROWS_PER_COLUMN * design.width <= design.size <= FEW_ROWS):
         return True
     return bool((design.norms * problem.weight).max() > MILD_STIFFNESS)
@@ -182,7 +176,7 @@ def solve_linear(
 
     def finish(j: int, watch: Watch) -> LinearSolution:
         problem = problems[left[j]]
-        smoothing = None if _needs_stages(problem) else 0.0
+        smoothing = None if _needs_stages(problem, goal) else 0.0
         return solve_newton(problem, goal, starts[left[j]], watch, smoothing)
 
     if left:

@@ -36,10 +36,10 @@ _LARGEST_DIRECT = 12_000  # Rows whose matrix takes 1.1 GB.
 _WIDEST_PRIMAL = 4096  # Features whose products are still quicker than iterating.
 _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
 _SETUP_PRODUCTS = 12  # What the first preconditioner may cost.
+_STEPS_PER_ROOT = 7  # Of the condition number that the preconditioner leaves.
 _LEAST_RANK = 128
-_TRACE_LEFT = (
-    100  # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
-)
+# In alphas. The remainder's norm, a small share of its trace, is then near alpha.
+_TRACE_LEFT = 100
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
 _ROUGH_GAIN = 1e-4  # What float32 products can take off a residual.
@@ -147,8 +147,8 @@ class _System:
     def _multiply(self, Z: Array, rough: bool = True) -> Array:
         return self.roots * self.gram.product(self.roots * Z, rough) + self.alphas * Z
 
-    def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int]:
-        """Return R ↦ s (F Fᵀ + s I)⁻¹ R by Woodbury's identity, and the rank of F.
+    def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int, float]:
+        """Return R ↦ s (F Fᵀ + s I)⁻¹ R by Woodbury's identity, F's rank and the steps to expect.
 
         Any shift s between α and the norm of K − F Fᵀ gives the same condition number, and a large
         one lets F be float32.
@@ -157,7 +157,7 @@ class _System:
         tolerance = _TRACE_LEFT * self.alphas.min() / trace
         F, remainder = self.gram.low_rank(max_rank, tolerance, self.weights)
         if not F.size:
-            return np.copy, 0
+            return np.copy, 0, 0.0
         F *= self.roots
         # The last columns of F are a little smaller than what the next ones would have removed.
         left = min(np.median(column_norms(F[:, -16:])) ** 2, remainder * trace)
@@ -178,7 +178,8 @@ class _System:
                 small[columns] = linalg.cho_solve(factor, small[columns].T, check_finite=False).T
             return R - combinations(small, features).T
 
-        return precondition, len(features)
+        condition = 1 + left / max(self.alphas.min(), _ROUNDING * trace)
+        return precondition, len(features), _STEPS_PER_ROOT * math.sqrt(condition)
 
     def _goals(self, tol: float) -> tuple[Array, Array]:
         """Return the residual norms to aim for, and the errors in a fitted value to accept."""
@@ -198,12 +199,14 @@ class _System:
 
         z, residual, n_iter = np.zeros(self.right.shape), self.right, 0
         max_rank = max(_LEAST_RANK, int(math.sqrt(_SETUP_PRODUCTS * self.product_cost / (2 * n))))
-        precondition, rank = self._preconditioner(max_rank)
+        precondition, rank, expected = self._preconditioner(max_rank)
         while (gap := (column_norms(residual) / goals).max()) > 1 and n_iter < max_iter:
             doubling_cost = 2.0 * n * (2 * rank) ** 2
             can_grow = max_rank == rank < gram.largest_rank and doubling_cost < self.direct_cost / 2
             step_cost = self.product_cost + 16 * BYTE_COST * n * rank
             patience = (doubling_cost if can_grow else self.direct_cost) / step_cost
+            if not can_grow and expected > max(patience, _USUAL_PRODUCTS):
+                break
             allowed = int(min(max(patience, _USUAL_PRODUCTS), max_iter - n_iter))
 
             gain = _ROUGH_GAIN if gram.rough_error else 0.0
@@ -221,7 +224,7 @@ class _System:
                     break
                 del precondition  # Frees the factor before the next one is made.
                 max_rank *= 2
-                precondition, rank = self._preconditioner(max_rank)
+                precondition, rank, expected = self._preconditioner(max_rank)
         return RidgeSolution(z, n_iter, bool((np.abs(residual).max(axis=0) <= acceptable).all()))
 
 
@@ -247,4 +250,6 @@ def _solve_dense(fresh: Callable[[], Array], alpha: float, right: Array) -> Arra
         "Raise alpha or scale the data to avoid this.",
         stacklevel=2,
     )
-    return linalg.lstsq(shifted(), right, len(right) * np.finfo(float).eps, overwrite_a=True)[0]
+    values, vectors = linalg.eigh(shifted(), driver="evd", overwrite_a=True, check_finite=False)
+    kept = np.abs(values) > len(right) * np.finfo(float).eps * np.abs(values).max()
+    return vectors @ (vectors.T @ right / np.where(kept, values, np.inf)[:, None])
