@@ -118,24 +118,20 @@ class Design:
         """Return the transpose of diag(scale) Z[rows][:, features]. Both lists must rise."""
         if not self.is_sparse:
             return self.native.take_columns(rows.astype(np.int32), scale, features.astype(np.int32))
-        part = self._columns_of(features)
+        part = self._transpose()[features]
         factors, places = np.zeros(self.size), np.zeros(self.size, dtype=part.indices.dtype)
         factors[rows], places[rows] = scale, np.arange(len(rows))
-        part.data = part.data * factors[part.indices]
+        part.data *= factors[part.indices]
         part.eliminate_zeros()
         parts = part.data, places[part.indices], part.indptr
         return sparse.csr_array(parts, shape=(len(features), len(rows)))
 
-    def _columns_of(self, features: Array) -> Matrix:
-        """Return these columns of a sparse Z as CSR rows. The transpose of X is kept."""
+    def _transpose(self) -> Matrix:
+        """Return Zᵀ of a sparse X in CSR format. It is kept."""
         if self._columns is None:
-            self._columns = (self.X if self.index is None else self.X[self.index]).T.tocsr()
-        own = features < self.n_features
-        if own.all():
-            return self._columns[features]
-        held = features[~own, None] - self.n_features == (np.arange(self.size) >= self.split)
-        offsets = sparse.csr_array(self.offset_scale * held)
-        return sparse.vstack([self._columns[features[own]], offsets], format="csr")
+            whole = self.take_sparse(np.arange(self.size), np.ones(self.size))
+            self._columns = whole.T.tocsr()
+        return self._columns
 
     def take_sparse(self, rows: Array, scale: Array) -> Matrix:
         """Return diag(scale) Z[rows] as a CSR matrix."""
