@@ -136,8 +136,8 @@ typedef struct {
     const int64_t *row_start;
 } svm_weights;
 
-/* out = K, column-major, in the precision of the columns. If the rows are the columns, and have
- * features, `symmetric` saves half of the work. */
+/* out = K, column-major, in the precision of the columns. If the rows are the columns, and not a
+ * function's, `symmetric` computes the upper triangle and mirrors it. */
 svm_status svm_block(const svm_piece *piece, bool symmetric, const svm_monitor *monitor, void *out);
 
 /* out = K V, row-major, without storing K. */

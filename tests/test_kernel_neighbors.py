@@ -126,6 +126,15 @@ def test_default_bandwidth_follows_the_scale(make):
     assert np.std(model.predict(Z) - np.sin(Z[:, 0]) - Z.sum(axis=1) / 4) < 0.15
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_light_zero_in_a_far_sparse_column_leaves_a_bandwidth(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = 1e9 + rng.normal(size=(300, 1)), rng.random(300)
+    X[0], weights[0] = 0, 1e-25
+    model = KernelNeighborsRegressor().fit(sparse.csr_array(X), weights, weights)
+    assert 0.2 < model.bandwidth_ < 10
+
+
 def test_fractional_weights_scale_the_votes():
     model = KernelNeighborsRegressor(2, bandwidth=np.inf)
     assert_allclose(model.fit([[0], [1], [2]], [0, 8, 99], [0.1, 0.3, 0.6]).predict([[0]]), 6)

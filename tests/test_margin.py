@@ -69,3 +69,23 @@ def test_a_vanished_margin_ends_the_search(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="margin is too narrow"):
         model = NuSVC(nu=0.05).fit(X, y > 0)
     assert model.n_iter_[0] <= 1_000_000
+
+
+@pytest.mark.parametrize("Model", [SVC, SVR, NuSVR])
+def test_rows_of_next_to_no_weight_do_not_disturb_the_rounds(Model, monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    X, y = noisy(300, 3)
+    y, weights = 1.0 * (y > 0), np.resize([1e-160, 1, 1, 1, 1], len(X))
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        model = Model(C=1e6).fit(X, y, weights)
+    assert np.max(certify(model, X, y, weights).kkt_gap) <= 1.02 * model.tol
+    assert np.max(model.n_iter_) <= 300_000
+
+
+@pytest.mark.parametrize("Model", [SVC, SVR])
+@pytest.mark.parametrize("n_rows", [10, 200])
+def test_a_hard_margin_that_fails_within_max_iter_is_refused(Model, n_rows):
+    X, y = noisy(n_rows, 5)
+    X[0], y[:2] = X[1], [-1, 1]
+    with pytest.raises(ValueError, match="not separable"):
+        Model(C=np.inf, max_iter=1_000_000).fit(X, 1.0 * (y > 0))

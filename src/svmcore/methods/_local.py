@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from svmcore._base import Estimator
 from svmcore._threads import BYTE_COST, in_parts
@@ -34,11 +33,15 @@ def _copy_rows(X: Matrix, rows: Array) -> Matrix:
 
 def _total_variance(X: Matrix, shares: Array) -> float:
     """Return the mean squared distance of the rows from their mean."""
-    if sparse.issparse(X):
-        return float(mean_variance_axis(X.astype(np.float64, copy=False), 0, shares)[1].sum())
-    mean, cost = Design(X).sum_rows(shares)[None], BYTE_COST * X.nbytes
-    radii = in_parts(lambda p: cdist(mean, X[p], "sqeuclidean")[0], len(X), cost)
-    return inner(shares, np.concatenate(radii))
+    mean = Design(X).sum_rows(shares)
+    if not sparse.issparse(X):
+        cost = BYTE_COST * X.nbytes
+        radii = in_parts(lambda p: cdist(mean[None], X[p], "sqeuclidean")[0], len(X), cost)
+        return inner(shares, np.concatenate(radii))
+    stored = np.repeat(shares, np.diff(X.indptr))
+    zeros = np.maximum(1 - np.bincount(X.indices, stored, X.shape[1]), 0)
+    zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0
+    return inner(stored, (X.data - mean[X.indices]) ** 2) + inner(zeros, mean**2)
 
 
 def scott_bandwidth(X: Matrix, weights: Array) -> float:

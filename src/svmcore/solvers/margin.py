@@ -53,13 +53,14 @@ class _Box(NamedTuple):
 
     @classmethod
     def of(cls, problem: DualProblems, beta: Array, residual: Array) -> _Box:
-        """Split each variable at the kink, if there is one."""
+        """Split each variable at the kink, if there is one. Hold those with next to no room."""
+        held = problem.high - problem.low < EPSILON * np.abs(beta).max()
+        low, high = np.where(held, beta, problem.low), np.where(held, beta, problem.high)
         owner, epsilon = np.arange(len(beta)), problem.epsilon[0]
         if not epsilon:
-            return cls(owner, beta, problem.low, problem.high, residual)
-        zeros = np.zeros(len(beta))
-        above = owner, np.maximum(beta, 0), zeros, problem.high, residual - epsilon
-        below = owner, np.minimum(beta, 0), problem.low, zeros, residual + epsilon
+            return cls(owner, beta, low, high, residual)
+        above = owner, *np.maximum([beta, low, high], 0), residual - epsilon
+        below = owner, *np.minimum([beta, low, high], 0), residual + epsilon
         return cls(*map(np.concatenate, zip(above, below, strict=True)))
 
     @property
@@ -100,7 +101,7 @@ def _solve_box(
 ) -> tuple[Array, Array] | None:
     """Return the optimal β with the same sum over each row of `groups`, and those sums' levels.
 
-    Returns None if K is indefinite.
+    Returns None if K has no reliable factor, as when it is indefinite.
     """
     room, diagonal = box.high - box.low, np.tile(K.diagonal(), 2)
     typical = np.abs(box.beta).mean() or room.min()
@@ -139,14 +140,15 @@ def solve_near_margin(
     multipliers: Array,
     budget: float,
     watch: Watch,
-) -> tuple[Start, Outcome]:
+) -> tuple[Start, Outcome | None]:
     """Improve one problem's feasible β, for at most `budget` multiplications at BLAS speed.
 
-    The outcome is STEP_LIMIT if those did not suffice, and STALLED if a margin has vanished.
+    The outcome is STEP_LIMIT if those did not suffice, STALLED if a margin has vanished, and
+    otherwise None: the rounds have done what they can.
     """
     index, group = problem.index, (np.arange(len(beta)) >= problem.split[0]).astype(int)
     outputs, levels = operator.apply(beta[beta != 0], index, index[beta != 0]), multipliers.copy()
-    resolution, outcome = -1.0, Outcome.OPTIMAL
+    resolution, outcome = -1.0, None
     while True:
         box = _Box.of(problem, beta, problem.target - outputs - levels[group])
         violations, count = box.violations(), box.round_size()

@@ -292,7 +292,9 @@ class KernelSVM(FittedSVM):
     def _require_separated(self, problems: DualProblems, solutions: Solutions) -> None:
         beta = solutions.beta
         bounded = (beta != 0) & ((beta == problems.high) | (beta == problems.low))
-        if bounded.any() or solutions.outcome.any():
+        # An early stop that was asked for proves nothing, and gets a warning instead.
+        solved = solutions.outcome == Outcome.OPTIMAL
+        if np.where(solved, problems.total(bounded) > 0, self.max_iter < 0).any():
             raise ValueError(
                 "C=inf asks for a hard margin, but this kernel cannot fit every row without "
                 "error: the data is not separable within the precision of float64. Use a finite C."
@@ -320,7 +322,7 @@ class KernelSVM(FittedSVM):
         at = np.flatnonzero(solutions.beta != 0)
         problem = np.searchsorted(problems.offsets, at, side="right") - 1
         beta, margins = solutions.beta[at], self._margins(problems, solutions)
-        if self._is_hard and self.max_iter < 0:
+        if self._is_hard:
             self._require_separated(problems, solutions)
         return Machines(
             first + problem,
