@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from svmcore.kernels import Kernel, KernelOperator
-from svmcore.solvers import handover
+from svmcore.solvers import handover, margin
 from svmcore.solvers.dual import DualProblems
 from svmcore.solvers.linear_problem import unwatched
 from svmcore.solvers.margin import solve_near_margin
@@ -63,10 +63,12 @@ def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
     assert np.max(model.n_iter_) <= 500_000
 
 
-def test_a_vanished_margin_ends_the_search(monkeypatch):
+@pytest.mark.parametrize("largest_round", [margin.LARGEST_ROUND, 0])
+def test_a_vanished_margin_ends_the_search(monkeypatch, largest_round):
     monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    monkeypatch.setattr(margin, "LARGEST_ROUND", largest_round)
     X, y = noisy(500, 2)
-    with pytest.warns(ConvergenceWarning, match="margin is too narrow"):
+    with pytest.warns(ConvergenceWarning, match="raise nu"):
         model = NuSVC(nu=0.05).fit(X, y > 0)
     assert model.n_iter_[0] <= 1_000_000
 

@@ -41,6 +41,8 @@ _LEAST_LIMIT = 20_000_000
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
 # A factor is tried after so many doublings of SMO's steps. The last may cost many times those.
 _CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
+# After so many doublings, a margin is given up if the gap is so many times as large.
+_LOST_MARGIN, _LOST_RATIO = 2, 100
 # The first round near the margin, and all of them, may cost so many times SMO's steps so far.
 _FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
@@ -214,6 +216,19 @@ def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
     return outcome == Outcome.STEP_LIMIT
 
 
+def _margin_is_lost(batch: _Batch, k: int) -> bool:
+    """Whether the gap still dwarfs the margin, and too many variables are free for a round.
+
+    Both then fall together, for more steps than SMO may take.
+    """
+    if not batch.problems.relative_tol or batch.settings.max_iter >= 0:
+        return False
+    chosen, found = np.array([k]), batch.solutions
+    problem, beta = batch.problems.take(chosen), found.take(batch.problems, chosen).beta
+    margin = problem.gap_to_reach(found.multipliers[k]) / problem.tol[0]
+    return bool(found.gap[k] > _LOST_RATIO * margin) and math.isinf(first_round_cost(problem, beta))
+
+
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
@@ -226,8 +241,12 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
             _try_factor(batch, int(k), worth[k])
         for k in batch.unfinished():
             hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
-        for k in batch.unfinished() if doublings == _LAST_FACTOR else ():
-            _try_factor(batch, int(k), _LAST_RESORT * worth[k])
+        for k in batch.unfinished():
+            lost = doublings >= _LOST_MARGIN and _margin_is_lost(batch, int(k))
+            if lost or doublings == _LAST_FACTOR:
+                _try_factor(batch, int(k), _LAST_RESORT * worth[k])
+            if lost and _margin_is_lost(batch, int(k)):
+                batch.limit[k] = found.steps[k]
         if len(chosen := batch.unfinished()):
             batch.resume(chosen, found.steps[chosen])
 
