@@ -45,7 +45,7 @@ static void set_up(descent *d)
     if (!(d->mean_norm > 0)) d->mean_norm = 1;
 
     d->give = p->free_offsets ? 0 : 1 / (design->offset_scale * design->offset_scale);
-    double typical = d->mean_norm + p->loss.softness / mean_weight;
+    double typical = fmax(d->mean_norm, p->loss.softness / mean_weight);
     double gain = design->n_offsets ? 1 / (d->give + 1 / (OFFSET_GAIN * typical)) : 0;
     for (int g = 0; g < design->n_offsets; g++) {
         d->epoch.offset[g] = design->offset_scale * p->coef[n_features + g];
