@@ -19,7 +19,7 @@ enum { MOST_SORTED = SVM_MOST_RANKED - LEAF };
 enum { SAMPLE_ROWS = 16 };
 /* Building costs about this many cycles for each row and level, and a search at least as many. */
 static const double ROW_CYCLES = 15, QUERY_CYCLES = 500;
-/* A chunk has up to this many queries, and fewer if all its distances could take this many terms. */
+/* A chunk has up to this many queries, and fewer if its distances could take this many terms. */
 static const double CHUNK_QUERIES = 64, CHUNK_TERMS = 1e8;
 
 /* In this feature, the lower half is at most edge[0] and the upper half at least edge[1]. */
