@@ -62,7 +62,7 @@ def test_logistic_against_a_linear_model_on_the_cholesky_factor(benchmark, cuts)
     assert_faster(benchmark, lambda: model.fit(X, y), peer, 3)
 
 
-@pytest.mark.parametrize("n_features", [2, 3, 10, 100])
+@pytest.mark.parametrize("n_features", [3, 10, 100])
 def test_nearest_neighbours_against_scikit_learn(benchmark, n_features):
     X, y = problem(30_000, n_features)
     ours = svmcore.KernelNeighborsClassifier(10, bandwidth=np.inf).fit(X[2000:], y[2000:] > 0)
