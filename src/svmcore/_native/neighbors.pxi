@@ -21,12 +21,17 @@ cdef svm_piece distance_piece(Points points, const int32_t[::1] rows, Columns co
     return as_piece(("linear", 1, 1, 0), points, rows, columns)
 
 
+cdef tuple room_for_nearest(int32_t n_queries, int32_t k, int32_t n_rows):
+    """Return arrays for the squared distances and the row numbers."""
+    require(1 <= k <= n_rows, "k must lie between 1 and the number of rows searched.")
+    return np.empty((n_queries, k)), np.empty((n_queries, k), dtype=np.int32)
+
+
 def nearest(Points points not None, const int32_t[::1] rows, Columns columns not None, int32_t k):
     cdef svm_piece piece = distance_piece(points, rows, columns)
     cdef Monitor monitor = Monitor()
     cdef svm_status status
-    require(1 <= k <= columns.count, "k must lie between 1 and the number of columns.")
-    result = np.empty((piece.n_rows, k)), np.empty((piece.n_rows, k), dtype=np.int32)
+    result = room_for_nearest(piece.n_rows, k, columns.count)
     cdef double[:, ::1] squared = result[0]
     cdef int32_t[:, ::1] chosen = result[1]
     with nogil:
@@ -74,8 +79,7 @@ cdef class Tree:
         cdef svm_status status
         require(isinstance(Z, np.ndarray) and queries.c.n_features == self.n_features,
                 "Queries must be dense, with the tree's features.")
-        require(1 <= k <= self.n_rows, "k must lie between 1 and the number of rows.")
-        result = np.empty((len(Z), k)), np.empty((len(Z), k), dtype=np.int32)
+        result = room_for_nearest(queries.c.n_rows, k, self.n_rows)
         cdef double[:, ::1] squared = result[0]
         cdef int32_t[:, ::1] chosen = result[1]
         with nogil:

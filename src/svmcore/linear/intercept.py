@@ -38,8 +38,7 @@ def loss_of(solution: LinearSolution, l1: bool) -> float:
 
 
 def _has_far_feature(design: Design) -> bool:
-    step = 1 + design.size // SAMPLE_ROWS
-    sample = design.restrict(np.arange(0, design.size, step)) if step > 1 else design
+    sample = design.restrict(np.arange(0, design.size, 1 + design.size // SAMPLE_ROWS))
     share = np.full(sample.size, 1 / sample.size)
     centres, squares = sample.sum_rows(share) ** 2, sample.native.sum_squares(share)
     variances = squares - centres

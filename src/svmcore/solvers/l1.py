@@ -112,6 +112,8 @@ class _Steps:
 
     def creeping(self, coef: Array, rows: core.LossRows) -> bool:
         """Whether the steps have cost a share of a `_leap`, and are likely to cost far more."""
+        if not self.spent:
+            return False
         inside = int(np.count_nonzero(rows.curvature))
         count = _near_count(inside, self.design)
         crowded = np.count_nonzero(coef) >= CROWDED * inside and count <= LARGEST_ORDER

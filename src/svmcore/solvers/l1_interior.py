@@ -27,10 +27,13 @@ FEATURES_PER_ROW = 2
 FINAL_GAP = 1e-11
 
 
+def _n_heeded(n_rows: int, width: int) -> int:
+    return min(width, FEATURES_PER_ROW * n_rows)
+
+
 def interior_cost(n_rows: int, width: int) -> float:
     """Estimate the multiplications at BLAS speed in a solve."""
-    heeded = min(width, FEATURES_PER_ROW * n_rows)
-    return TYPICAL_STEPS * (CALL_COST + n_rows**2 * (heeded / 2 + n_rows / 4))
+    return TYPICAL_STEPS * (CALL_COST + n_rows**2 * (_n_heeded(n_rows, width) / 2 + n_rows / 4))
 
 
 def _slack_move(root: Design, factor: Array, rest: Array, pushes: Array) -> Array:
@@ -49,7 +52,7 @@ def solve_interior(problem: LinearProblem, rows: Array, watch: Watch) -> Array:
     shrunk, width = 0.5 / max(np.abs(pull).max(), 1.0), len(pull)
     b, outside, room = shrunk * target, target, 1 + np.outer([-shrunk, shrunk], pull)
     parts = inner(b, outside) / len(b) / room
-    count = min(width, FEATURES_PER_ROW * len(b))
+    count = _n_heeded(len(b), width)
     features, root = np.arange(width), None
     for _ in range(MOST_STEPS):
         if count < width:

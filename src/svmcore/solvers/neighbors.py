@@ -67,10 +67,8 @@ def neighbor_weights(found: Neighbors, k: int, gamma: float, weights: Array) -> 
     the k places.
     """
     index = found.rows[:, :k]
-    shares, own = (
-        gaussian_weights(found.squared[:, :k], gamma, found.squared[:, :1]),
-        weights[index],
-    )
+    shares = gaussian_weights(found.squared[:, :k], gamma, least=found.squared[:, :1])
+    own = weights[index]
     if own.max() > 1:
         places = np.maximum(own, 1)
         taken = np.zeros_like(places)
