@@ -84,27 +84,28 @@ def test_tiny_fits_keep_up(benchmark, data, scaled, params, ratio):
         assert reached >= ratio
 
 
-def test_l1_on_wide_separable_data(benchmark):
-    """Nearly a linear program, on which scikit-learn stops unconverged."""
-    X, y = datasets.make_classification(500, 10_000, n_informative=10, random_state=0)
-    ours, theirs = (library.LinearSVC(penalty="l1") for library in (svmcore, svm))
-    benchmark.pedantic(ours.fit, (X, y), rounds=2)
-    if benchmark.enabled:
-        reached = timeit.timeit(lambda: theirs.fit(X, y), number=1) / benchmark.stats.stats.min
-        benchmark.extra_info["ratio"] = reached
-        assert reached >= 1.5
-
-
-def test_l1_on_word_counts(benchmark):
-    """The worst case known. scikit-learn stops unconverged, and sooner."""
+def separable_words():
     X = text(1500, 4000, length=15).sign()
-    y = X @ np.random.default_rng(1).normal(size=X.shape[1]) > 0
-    ours, theirs = (library.LinearSVC(penalty="l1", C=100) for library in (svmcore, svm))
+    return X, X @ np.random.default_rng(1).normal(size=X.shape[1]) > 0
+
+
+def separable_wide():
+    return datasets.make_classification(500, 10_000, n_informative=10, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("data", "C", "ratio"),
+    [(separable_wide, 1, 2), (separable_words, 3, 1), (separable_words, 100, 0.5)],
+)
+def test_l1_on_separable_data(benchmark, data, C, ratio):
+    """Nearly a linear program, on which scikit-learn stops unconverged."""
+    X, y = data()
+    ours, theirs = (library.LinearSVC(penalty="l1", C=C) for library in (svmcore, svm))
     benchmark.pedantic(ours.fit, (X, y), rounds=2)
     if benchmark.enabled:
         reached = timeit.timeit(lambda: theirs.fit(X, y), number=1) / benchmark.stats.stats.min
         benchmark.extra_info["ratio"] = reached
-        assert reached >= 0.03
+        assert reached >= ratio
 
 
 @pytest.mark.parametrize("form", FORMS)

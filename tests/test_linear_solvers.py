@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from svmcore._native import core
 from svmcore.kernels.pairwise import dense
 from svmcore.solvers import l1, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
-from svmcore.solvers.l1_interior import solve_interior
+from svmcore.solvers.l1_saddle import saddle_rounds
 from svmcore.solvers.linear import descend
 from svmcore.solvers.linear_problem import Goal, LinearProblem, unwatched
 from svmcore.solvers.newton import solve_newton
@@ -132,25 +132,49 @@ def l1_problem(n_rows, n_features, layout=np.asarray):
     return problem, np.column_stack([X, np.ones(n_rows)])
 
 
-def assert_l1_optimal(problem, Z, coef, rows=slice(None)):
-    y, Z = problem.target[rows], Z[rows]
-    pull = 2 * problem.weight[rows] * y * np.maximum(0, 1 - y * (Z @ coef)) @ Z
+def assert_l1_optimal(problem, Z, coef):
+    y = problem.target
+    pull = 2 * problem.weight * y * np.maximum(0, 1 - y * (Z @ coef)) @ Z
     assert_allclose(pull[coef != 0], np.sign(coef[coef != 0]), atol=1e-3)
     assert np.abs(pull).max() <= 1 + 1e-3
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("shape", [(2, 3), (90, 20), (90, 100), (60, 1000)])
-def test_interior_point_method_meets_the_kkt_conditions(shape, layout):
+def test_saddle_rounds_meet_the_kkt_conditions(shape, layout):
     problem, Z = l1_problem(*shape, layout)
-    rows = np.flatnonzero(np.arange(len(Z)) % 7 != 3)
-    assert_l1_optimal(problem, Z, solve_interior(problem, rows, unwatched), rows)
+    start = np.full(Z.shape[1], 1e-3) * Z.any(axis=0)
+    rounds = saddle_rounds(problem, start, problem.derivative(start), lambda: None)
+    last = next(at for at in rounds if at.iterations > 20_000)
+    assert_l1_optimal(problem, Z, last.coef)
+    assert_allclose(last.beta, problem.derivative(last.coef), atol=1e-4)
+    assert_array_equal(start, 1e-3 * Z.any(axis=0))
 
 
-def test_leap_takes_in_the_rows_that_it_missed():
-    problem, Z = l1_problem(200, 300)
-    all_outside = -problem.target
-    assert_l1_optimal(problem, Z, l1._leap(problem, all_outside, unwatched))
+def test_saddle_rounds_need_a_start_other_than_zero():
+    problem, _ = l1_problem(20, 30)
+    assert not list(saddle_rounds(problem, np.zeros(31), problem.target, lambda: None))
+
+
+def test_saddle_rounds_can_be_stopped_from_within():
+    problem, _ = l1_problem(400, 2000)
+    start = np.full(2001, 1e-3)
+    with pytest.raises(ZeroDivisionError):
+        next(saddle_rounds(problem, start, problem.target, lambda: 1 / 0))
+
+
+@pytest.mark.parametrize("C", [3, 100])
+def test_l1_on_separable_word_counts_takes_few_steps(C):
+    rng = np.random.default_rng(0)
+    words = (1500 * rng.random(6000) ** 3).astype(int)
+    X = sparse.csr_array((np.ones(6000), (np.repeat(np.arange(500), 12), words)), (500, 1500))
+    y = np.sign(X @ rng.normal(size=1500))
+    bounds = np.where(y < 0, -np.inf, 0), np.where(y > 0, np.inf, 0)
+    problem = LinearProblem(Design(X), y, np.full(500, float(C)), *bounds, softness=0.5)
+    found = l1.solve_l1(problem, Goal(1e-4, 1e-4), None, unwatched)
+    assert found.converged
+    assert found.steps <= 15
+    assert_l1_optimal(problem, X.toarray(), found.coef)
 
 
 def test_l1_with_a_feature_for_each_row_takes_few_steps():

@@ -28,6 +28,14 @@ static inline int32_t svm_design_width(const svm_design *design)
     return design->matrix.n_features + design->n_offsets;
 }
 
+/* About how many values the rows of a design hold. */
+static inline double svm_design_entries(const svm_design *design)
+{
+    const svm_matrix *matrix = &design->matrix;
+    if (!matrix->features) return (double)design->size * matrix->n_features;
+    return (double)matrix->row_start[matrix->n_rows] * design->size / (matrix->n_rows + 1.0);
+}
+
 /* out = Z w, or each row's squared norm if `w` is NULL. */
 svm_status svm_design_product(const svm_design *design, const double *w, const svm_monitor *monitor,
                               double *out);

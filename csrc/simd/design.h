@@ -58,12 +58,4 @@ static inline svm_span svm_span_of(const svm_design *design, int32_t i)
     return (svm_span){start[0], (int32_t)(start[1] - start[0])};
 }
 
-/* About how many values the rows of a design hold. */
-static inline double svm_design_entries(const svm_design *design)
-{
-    const svm_matrix *matrix = &design->matrix;
-    if (!matrix->features) return (double)design->size * matrix->n_features;
-    return (double)matrix->row_start[matrix->n_rows] * design->size / (matrix->n_rows + 1.0);
-}
-
 #endif

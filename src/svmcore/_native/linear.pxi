@@ -9,6 +9,7 @@ from libc.string cimport strcmp
 
 include "lapack.pxi"
 include "signs.pxi"
+include "saddle.pxi"
 
 cdef extern from "linear/linear.h" nogil:
     ctypedef struct svm_design:
@@ -62,6 +63,7 @@ cdef extern from "linear/linear.h" nogil:
         const double *weight
         const int32_t *label
 
+    double svm_design_entries(const svm_design *)
     svm_status svm_design_product(const svm_design *, const double *, const svm_monitor *, double *)
     svm_status svm_design_sum(const svm_design *, svm_summand, const double *, const double *,
                               const svm_monitor *, double *)
@@ -214,7 +216,7 @@ cdef class DesignRows:
 
     def take_columns(self, const int32_t[::1] rows not None, scale,
                      const int32_t[::1] features not None):
-        require(self.c.matrix.features == NULL, "Sparse columns are left to SciPy.")
+        require(self.c.matrix.features == NULL, "Sparse columns come from the transpose.")
         require_count(max(rows.shape[0], features.shape[0]))
         require_indices(rows, self.size)
         require_indices(features, self.width)
@@ -225,6 +227,37 @@ cdef class DesignRows:
             svm_design_take_columns(&self.c, &rows[0], scales, rows.shape[0], &features[0],
                                     features.shape[0], &out[0, 0])
         return result
+
+    def take_sparse(self, const int32_t[::1] rows not None, const int32_t[::1] features not None,
+                    scale):
+        """Return the CSR arrays of Z[rows][:, features] diag(scale), for rising `features`."""
+        cdef svm_matrix Z = self.c.matrix
+        require(Z.features != NULL and Z.precision == SVM_FLOAT64 and self.index is None
+                and not self.c.n_offsets, "The design must be a whole float64 CSR matrix.")
+        require_indices(rows, self.size)
+        require_indices(features, self.width)
+        cdef const double *scales = vector_of(scale, features.shape[0])
+        cdef const double *stored = <const double *>Z.values
+        cdef int64_t k, e, count = 0
+        for k in range(rows.shape[0]):
+            count += Z.row_start[rows[k] + 1] - Z.row_start[rows[k]]
+        parts = np.empty(count), np.empty(count, np.int32), np.zeros(len(rows) + 1, np.int64)
+        cdef double[::1] values = parts[0], factor = np.zeros(self.width)
+        cdef int32_t[::1] places = parts[1], place = np.zeros(self.width, np.int32)
+        cdef int64_t[::1] ends = parts[2]
+        with nogil:
+            for k in range(features.shape[0]):
+                factor[features[k]], place[features[k]] = scales[k], k
+            count = 0
+            for k in range(rows.shape[0]):
+                for e in range(Z.row_start[rows[k]], Z.row_start[rows[k] + 1]):
+                    values[count] = stored[e] * factor[Z.features[e]]
+                    places[count] = place[Z.features[e]]
+                    count += values[count] != 0
+                ends[k + 1] = count
+        # SciPy would widen the indices to the type of the offsets.
+        offsets = parts[2] if count > LARGEST_COUNT else parts[2].astype(np.int32)
+        return parts[0][:count], parts[1][:count], offsets
 
 
 cdef class Loss:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from svmcore._progress import Report
@@ -21,6 +21,7 @@ class DesignRows:
     def add_gram(self, factor: Array, sign: float, step: int, gram: Array) -> None: ...
     def take(self, rows: Array, scale: Array) -> Array: ...
     def take_columns(self, rows: Array, scale: Array, features: Array) -> Array: ...
+    def take_sparse(self, rows: Array, features: Array, scale: Array) -> tuple[Array, ...]: ...
 
 class Loss:
     def __init__(
@@ -60,6 +61,17 @@ def descend(
     ],
     report: Report | None = None,
 ) -> list[_Outcome]: ...
+def seek_saddle(
+    columns: DesignRows,
+    loss: Loss,
+    target: Array,
+    coef_steps: Array,
+    beta_steps: Array,
+    coef: Array,
+    beta: Array,
+    count: int,
+    watch: Callable[[], None],
+) -> None: ...
 def solve_by_signs(
     hessian: Array, coef: Array, pull: Array, guesses: int, least_pivot: float
 ) -> Array | None: ...

@@ -57,7 +57,7 @@ class Design:
         self.row_entries: float = per_row + n_offsets
         self._block_rows = max(BLOCK_ENTRIES // max(self.width, 1), LEAST_BLOCK_ROWS)
         self._norms: Array | None = None
-        self._columns: Matrix = None
+        self._columns: core.DesignRows | None = None
 
     def select(
         self, index: Array | None, n_offsets: int = 0, scale: float = 1.0, split: int = 0
@@ -116,21 +116,19 @@ class Design:
 
     def take_columns(self, rows: Array, scale: Array, features: Array) -> Matrix:
         """Return the transpose of diag(scale) Z[rows][:, features]. Both lists must rise."""
+        rows, features = rows.astype(np.int32), features.astype(np.int32)
         if not self.is_sparse:
-            return self.native.take_columns(rows.astype(np.int32), scale, features.astype(np.int32))
-        part = self._transpose()[features]
-        factors, places = np.zeros(self.size), np.zeros(self.size, dtype=part.indices.dtype)
-        factors[rows], places[rows] = scale, np.arange(len(rows))
-        part.data *= factors[part.indices]
-        part.eliminate_zeros()
-        parts = part.data, places[part.indices], part.indptr
-        return sparse.csr_array(parts, shape=(len(features), len(rows)))
+            return self.native.take_columns(rows, scale, features)
+        parts = self._transpose().take_sparse(features, rows, scale)
+        part = sparse.csr_array(parts, shape=(len(features), len(rows)))
+        part.has_canonical_format = True
+        return part
 
-    def _transpose(self) -> Matrix:
-        """Return Zᵀ of a sparse X in CSR format. It is kept."""
+    def _transpose(self) -> core.DesignRows:
+        """Return Zᵀ of a sparse X. It is kept."""
         if self._columns is None:
             whole = self.take_sparse(np.arange(self.size), np.ones(self.size))
-            self._columns = whole.T.tocsr()
+            self._columns = Design(whole.T.tocsr()).native
         return self._columns
 
     def take_sparse(self, rows: Array, scale: Array) -> Matrix:

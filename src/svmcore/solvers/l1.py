@@ -7,14 +7,14 @@ A step minimises the loss's quadratic model plus the penalty, over a working set
 With H = AAᵀ that is the dual of a `LinearProblem` whose design is A, so the same two methods solve
 it. The true dual asks for ‖Zᵀβ‖∞ ≤ 1, which scaling β achieves; that gives the duality gap.
 
-The model knows nothing of the rows outside the margin. Where they keep cutting the steps short,
-l1_interior.py takes over.
+With nearly a weight for each row on the margin, the model is ill-conditioned, and the rows outside
+the margin, of which it knows nothing, cut the steps short. Then l1_saddle.py takes over.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,11 +23,11 @@ from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.l1_interior import interior_cost, solve_interior
-from svmcore.solvers.linear import DENSE_ENTRY_COST, descend, newton_passes, side_by_side
+from svmcore.solvers.l1_saddle import saddle_rounds
+from svmcore.solvers.linear import descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
-from svmcore.solvers.newton_system import LARGEST_ORDER, SMALL_ORDER, Gram, NewtonSystem
+from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
 LEAST_NEWCOMERS = 300
@@ -46,11 +46,30 @@ CALL_ENTRIES, MOST_EPOCHS = 1e5, 5000
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
-#: Steps creep if there are this many weights for each row inside the margin. The interior-point
-#: method takes over once they have cost this share of it, with this many rows for each of those.
-CROWDED, LEAP_RENT, NEAR_ROWS = 0.85, 0.15, 1.5
-#: So many more rows cost next to nothing.
-SPARE_ROWS = 40
+#: The saddle method takes over once the steps have taken so many passes of descent. On tall data it
+#: also waits for so many weights for each row inside the margin.
+CREEPING_PASSES, CROWDED = 60, 0.85
+#: It may take so many iterations for each pass that a step can cost.
+ITERATIONS_PER_PASS = 30
+#: It must have halved its duality gap by each of these deadlines, in iterations.
+FIRST_DEADLINE, DEADLINE_GROWTH = 1000, 4
+#: It aims below the goal's violation, so that the duality gap is met too.
+SADDLE_AIM = 0.5
+
+
+class _Point:
+    """Weights, with the β of their residuals."""
+
+    def __init__(self, problem: LinearProblem, coef: Array, residual: Array) -> None:
+        self._design, self.coef, loss = problem.design, coef, problem.loss()
+        self.rows = core.LossRows(loss, residual)
+        self.losses = loss.measure(residual, self.rows.beta)[0]
+        self.objective = float(np.abs(coef).sum()) + self.losses
+
+    def pull_and_violations(self) -> tuple[Array, Array]:
+        """Return Zᵀβ, and how far each entry is from the values at which its weight is optimal."""
+        pull, signs = self._design.sum_rows(self.rows.beta), np.sign(self.coef)
+        return pull, np.abs(pull - signs) - (signs == 0)
 
 
 class _Steps:
@@ -64,7 +83,8 @@ class _Steps:
         # A root of the Gram matrix stands in for the columns of Z if it has fewer entries.
         tall = design.width**2 <= design.size * design.row_entries
         self.gram = Gram(design) if tall else None
-        self.spent = 0.0  # on the general methods, in multiplications at BLAS speed
+        # In passes of descent: what the steps have taken, and what Newton's method needs for one.
+        self.spent = self.step_passes = 0.0
 
     def _short_root(self, matrix: Array, features: Array) -> Design | None:
         """Return a Cholesky factor of H; None if rounding blurs the line to dependent features."""
@@ -106,18 +126,16 @@ class _Steps:
         step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
         passes = newton_passes(root, smooth=False) + CALL_ENTRIES / (root.size * root.width)
         (start,) = descend([step], goal._replace(max_steps=MOST_EPOCHS), [start], [passes], None)
-        used = min(start.steps, passes) + (0 if start.converged else passes)
-        self.spent += used * root.size * root.row_entries * DENSE_ENTRY_COST
+        self.spent += min(start.steps, passes) + (0 if start.converged else passes)
+        self.step_passes = passes
         return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
 
-    def creeping(self, coef: Array, rows: core.LossRows) -> bool:
-        """Whether the steps have cost a share of a `_leap`, and are likely to cost far more."""
-        if not self.spent:
+    def creeping(self, point: _Point) -> bool:
+        """Whether the steps have been dear, and are likely to get dearer."""
+        if self.spent < CREEPING_PASSES:
             return False
-        inside = int(np.count_nonzero(rows.curvature))
-        count = _near_count(inside, self.design)
-        crowded = np.count_nonzero(coef) >= CROWDED * inside and count <= LARGEST_ORDER
-        return bool(crowded) and self.spent >= LEAP_RENT * interior_cost(count, len(coef))
+        n_inside = np.count_nonzero(point.rows.curvature)
+        return not self.gram or bool(np.count_nonzero(point.coef) >= CROWDED * n_inside)
 
     def polish(self, problem: LinearProblem, coef: Array, rows: core.LossRows) -> Array:
         """Return β as it would be after a Newton step too small for w itself to take.
@@ -135,23 +153,6 @@ class _Steps:
         return np.clip(beta, problem.low, problem.high)
 
 
-def _near_count(n_inside: int, design: Design) -> int:
-    return min(int(NEAR_ROWS * n_inside) + SPARE_ROWS, design.size)
-
-
-def _leap(problem: LinearProblem, residual: Array, watch: Watch) -> Array:
-    """Solve for the rows near the margin, and again with more while others end up inside it."""
-    design, depth = problem.design, problem.target * residual
-    near, count = np.zeros(design.size, dtype=bool), _near_count(int((depth > 0).sum()), design)
-    while True:
-        near[np.argpartition(-depth, count - 1)[:count]] = True
-        coef = solve_interior(problem, np.flatnonzero(near), watch)
-        depth = problem.target * (problem.target - design.product(coef))
-        if not (depth[~near] > 0).any() or near.sum() + count > LARGEST_ORDER:
-            return coef
-        depth[near], count = -np.inf, min(int(near.sum()) // 2, int((~near).sum()))
-
-
 def _duality_gap(
     problem: LinearProblem, coef: Array, residual: Array, beta: Array, pull: Array
 ) -> float:
@@ -159,6 +160,25 @@ def _duality_gap(
     scale = 1 / max(np.abs(pull).max(), 1.0)
     rows_share = problem.loss().measure(residual, scale * beta)[1]
     return float(rows_share + np.abs(coef).sum() - scale * inner(pull, coef))
+
+
+def _leap(
+    problem: LinearProblem, best: _Point, goal: Goal, budget: float, watch: Callable[[], None]
+) -> _Point:
+    """Return the point at which the saddle method meets the goal, or its lowest if it stalls."""
+    aim, least_gap, gap_to_beat, deadline = SADDLE_AIM * goal.violation, 1.0, 0.5, FIRST_DEADLINE
+    for at in saddle_rounds(problem, best.coef, best.rows.beta, watch):
+        point = _Point(problem, at.coef, at.residual)
+        gap = _duality_gap(problem, at.coef, at.residual, at.beta, at.pull) / point.objective
+        if gap <= goal.relative_gap and point.pull_and_violations()[1].max() <= aim:
+            return point
+        best, least_gap = point if point.objective < best.objective else best, min(least_gap, gap)
+        if at.iterations >= deadline and least_gap < gap_to_beat:
+            gap_to_beat, deadline = least_gap / 2, DEADLINE_GROWTH * deadline
+        if at.iterations >= min(budget, deadline):
+            break
+        watch()
+    return best
 
 
 def _working_set(coef: Array, violations: Array) -> Array:
@@ -179,11 +199,9 @@ def solve_l1(
     coef = np.zeros(design.width) if start is None else start.coef * (subproblems.floor > 0)
     steps, distance, headway, leapt = 0, math.inf, Headway(), False
     while True:
-        rows = core.LossRows(loss, problem.target - design.product(coef))
-        pull = design.sum_rows(rows.beta)
-        violations = np.where(coef != 0, np.abs(pull - np.sign(coef)), np.abs(pull) - 1)
-        violation, losses = violations.max(), loss.measure(rows.residual, rows.beta)[0]
-        objective = float(np.abs(coef).sum()) + losses
+        point = _Point(problem, coef, problem.target - design.product(coef))
+        pull, violations = point.pull_and_violations()
+        rows, objective, violation = point.rows, point.objective, violations.max()
         gap, allowed = math.inf, (goal.relative_gap + ROUNDING) * objective
         headway.note(violation, objective)
         if violation <= goal.violation or headway.stalled or steps == goal.max_steps:
@@ -197,12 +215,10 @@ def solve_l1(
         watch(distance := violation / goal.violation)
         steps += 1
 
-        if not leapt and subproblems.creeping(coef, rows):
-            leap, leapt = _leap(problem, rows.residual, lambda _: watch(distance)), True
-            residual = problem.target - design.product(leap)
-            if np.abs(leap).sum() + loss.measure(residual, rows.beta)[0] < objective:
-                coef = leap
-                continue
+        if not leapt and subproblems.creeping(point):
+            budget = ITERATIONS_PER_PASS * subproblems.step_passes
+            coef, leapt = _leap(problem, point, goal, budget, lambda: watch(distance)).coef, True
+            continue
         features = _working_set(coef, violations)
         aim = max(min(headway.least, headway.least**2), min(headway.least, goal.violation))
         old, precision = coef[features], Goal(STEP_PRECISION * aim)
@@ -213,7 +229,7 @@ def solve_l1(
         direction[features] = new - old
         slope, dearer = design.product(direction), (np.abs(new) - np.abs(old)).sum()
         promise = dearer - inner(pull, direction)
-        gain = losses - loss.measure(rows.residual - slope, rows.beta)[0] - dearer
+        gain = point.losses - loss.measure(rows.residual - slope, rows.beta)[0] - dearer
         if gain >= ENOUGH_GAIN * max(-promise, 0) - ROUNDING * objective:
             coef[features] = new
         elif promise < 0:
