@@ -175,18 +175,18 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         if previous and previous[1].shape == (n_classes, design.X.shape[0]):
             beta = self.C * design.of_rows(previous[1].toarray().T).T
 
-        def solve(design: Design, goal: Goal, *start_and_report: Any) -> LinearSolution:
-            return solve_crammer_singer(design, labels, costs, n_classes, goal, *start_and_report)
-
         with progress_bar(type(self).__name__, self.verbose) as report:
-            (loss,) = self._store(
-                design, [solve(design, self._goal(design), beta, report)], n_classes
-            )
+            goal = self._goal(design)
+            found = solve_crammer_singer(design, labels, costs, n_classes, goal, beta, report)
+            self._store(design, [found], n_classes)
             if report:
                 report(1, 0.0)
-        if self.fit_intercept:  # A constant model loses about as much as on the commonest class.
-            commonest = _hinge(design, labels == np.bincount(labels).argmax(), costs, squared=False)
-            check_intercept(self, commonest, loss, solve)
+        if self.fit_intercept and np.ptp(self.intercept_):
+            # The two classes whose intercepts are furthest apart stand for all.
+            high, low = int(self.intercept_.argmax()), int(self.intercept_.argmin())
+            if len(rows := np.flatnonzero((labels == high) | (labels == low))):
+                pair = _hinge(design.restrict(rows), labels[rows] == high, 2 * costs[rows], False)
+                check_intercept(self, pair, self._weights(high) - self._weights(low))
 
     def decision_function(self, X: Input) -> Array:
         """Return each class's score, or with two classes that of ``classes_[1]`` alone."""

@@ -1,21 +1,22 @@
 """The warning that the penalty on the intercept has spoilt a fit.
 
-That penalty matters only where features or targets lie far from zero. There, a rough second fit
+That penalty matters only where features or targets lie far from zero. There, one Newton step
 with the intercept all but free shows what was lost.
 """
 
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from svmcore._base import warn_caller
+from svmcore._native import core
+from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear import call_passes
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
+from svmcore.solvers.linear_problem import LinearProblem, inner
+from svmcore.solvers.newton_system import NewtonSystem
 
 #: A feature or a target lies far from zero if its mean is this many standard deviations.
 FAR_FEATURE, FAR_TARGET = 5.0, 1.5
@@ -23,18 +24,10 @@ FAR_FEATURE, FAR_TARGET = 5.0, 1.5
 SAMPLE_ROWS = 200
 #: A fit is spoilt if it loses this share of the loss of a constant model.
 VISIBLE_SHARE = 0.05
-#: The second fit's intercept column is this many times the size of a row and of the targets.
+#: The free intercept's column is this many times the size of a row and of the targets.
 FREE_SCALING = 10.0
-#: The second fit ends at this violation, in standard deviations of the target, or step.
-ROUGH_VIOLATION, ROUGH_STEPS = 0.1, 100
-#: On few rows it also meets this duality gap, which lets the quicker descent have a try.
-ROUGH_GAP = 0.01
-
-
-def loss_of(solution: LinearSolution, l1: bool) -> float:
-    """Return the objective less the penalty."""
-    coef = solution.coef.ravel()
-    return solution.objective - (float(np.abs(coef).sum()) if l1 else inner(coef, coef) / 2)
+#: The lengths of that step to try.
+LENGTHS = 2.0 ** np.arange(-4, 4)
 
 
 def _has_far_feature(design: Design) -> bool:
@@ -52,38 +45,48 @@ def _has_far_feature(design: Design) -> bool:
     )
 
 
-def check_intercept(
-    estimator: Any,
-    problem: LinearProblem,
-    loss: float,
-    refit: Callable[[Design, Goal], LinearSolution],
-    l1: bool = False,
-) -> None:
-    """Warn if `refit`, given a design with a free intercept, does visibly better than `loss`."""
+def _loss_if_free(
+    problem: LinearProblem, coef: Array, residual: Array, loss: float, scaling: float, l1: bool
+) -> float:
+    """Return the loss after a step from the optimum `coef`, with an intercept column of `scaling`.
+
+    All that pulls on the weights there is Σβ, which the intercept's penalty held in check.
+    """
+    design, zeros = problem.design, np.zeros(problem.design.size)
+    smoothing = 0.0 if problem.softness else loss / problem.weight.sum()
+    rows = core.LossRows(problem.loss(smoothing), residual.copy())
+    freed, pull = design.select(design.index, 1, scaling), np.zeros(design.width)
+    pull[-1] = scaling * (rows.beta.sum() if l1 else coef[-1] / design.offset_scale)
+    system = NewtonSystem(freed, np.ones(design.width))
+    direction = system.solve(rows.curvature, problem.softness + smoothing, pull)
+    slope, measure = freed.product(direction), problem.loss().measure
+    losses = [measure(residual - length * slope, zeros)[0] for length in LENGTHS]
+    weights = coef[:-1] + LENGTHS[:, None] * direction[:-1]
+    penalties = (np.abs(weights) if l1 else weights**2 / 2).sum(axis=1)
+    return losses[(losses + penalties).argmin()]
+
+
+def check_intercept(estimator: Any, problem: LinearProblem, coef: Array, l1: bool = False) -> None:
+    """Warn if a free intercept would do visibly better than `coef`, the problem's solution."""
     design, target = problem.design, problem.target
     mean = float(target.sum()) / design.size
     spread = math.sqrt(inner(target - mean, target - mean) / design.size)
     far_target = not hasattr(estimator, "classes_") and abs(mean) > FAR_TARGET * spread > 0
     if not (far_target or _has_far_feature(design)):
         return
-    constant_loss = min(
-        problem.loss().measure(target - constant, np.zeros(design.size))[0]
-        for constant in (mean, np.partition(target, design.size // 2)[design.size // 2])
-    )
-    if not loss > VISIBLE_SHARE * constant_loss > 0:
-        return
+    residual, median = target - design.product(coef), np.partition(target, design.size // 2)
+    measure, zeros = problem.loss().measure, np.zeros(design.size)
+    constant_loss = min(measure(target - c, zeros)[0] for c in (mean, median[design.size // 2]))
+    loss, visible = measure(residual, zeros)[0], VISIBLE_SHARE * constant_loss
     scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(mean))
-    rough = Goal(ROUGH_VIOLATION * spread, max_steps=ROUGH_STEPS)
-    if not problem.softness and call_passes(design):
-        rough = rough._replace(relative_gap=ROUGH_GAP)
-    freed = refit(design.select(design.index, 1, scaling), rough)
-    if loss - loss_of(freed, l1) > VISIBLE_SHARE * constant_loss:
+    if loss > visible > 0 and (
+        loss - _loss_if_free(problem, coef, residual, loss, scaling, l1) > visible
+    ):
         cause, cure = "features lie", "Centre them with StandardScaler"
         if far_target:
             cause, cure = "target lies", "Subtract its mean and centre the features"
-        warnings.warn(
+        warn_caller(
             f"The penalty on the intercept spoils this {type(estimator).__name__}, because the "
             f"{cause} far from zero. {cure}, or raise intercept_scaling to {scaling:.0e}.",
             UserWarning,
-            stacklevel=5,
         )

@@ -82,7 +82,7 @@ def call_passes(design: Design) -> float:
 
 def _budget(problem: LinearProblem, goal: Goal) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
-    # Without a gap to meet, descent would end a rough fit too soon, or repeat SMO's failure.
+    # A goal without a gap comes from a kernel SVM, and descent would repeat SMO's failure.
     if problem.softness or goal.relative_gap == np.inf:
         return passes
     design = problem.design
@@ -91,10 +91,8 @@ def _budget(problem: LinearProblem, goal: Goal) -> float:
     return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design)
 
 
-def _needs_stages(problem: LinearProblem, goal: Goal) -> bool:
+def _needs_stages(problem: LinearProblem) -> bool:
     design = problem.design
-    if problem.softness and goal.relative_gap == np.inf and problem.high.all():
-        return False  # A rough regression with a squared loss is all but least squares.
     if not (problem.softness and ROWS_PER_COLUMN * design.width <= design.size <= FEW_ROWS):
         return True
     return bool((design.norms * problem.weight).max() > MILD_STIFFNESS)
@@ -176,7 +174,7 @@ def solve_linear(
 
     def finish(j: int, watch: Watch) -> LinearSolution:
         problem = problems[left[j]]
-        smoothing = None if _needs_stages(problem, goal) else 0.0
+        smoothing = None if _needs_stages(problem) else 0.0
         return solve_newton(problem, goal, starts[left[j]], watch, smoothing)
 
     if left:
