@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from svmcore._native import core
 from svmcore.kernels.pairwise import dense
-from svmcore.solvers import l1, newton_system
+from svmcore.solvers import l1, newton, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
 from svmcore.solvers.l1_saddle import saddle_rounds
 from svmcore.solvers.linear import descend
@@ -183,3 +184,53 @@ def test_l1_with_a_feature_for_each_row_takes_few_steps():
     assert found.converged
     assert found.steps <= 12
     assert_l1_optimal(problem, Z, found.coef)
+
+
+def tall_problem(epsilon, n_rows=16_000):
+    """One-hot columns of falling frequency, so that a sample or a part of the rows lacks some."""
+    rng = np.random.default_rng(0)
+    levels = np.minimum(rng.geometric(0.3, n_rows), 30) - 1
+    X = np.column_stack([rng.standard_t(3, size=(n_rows, 4)), np.eye(30)[levels]])
+    target = X @ rng.normal(size=34) + rng.normal(size=n_rows)
+    weight = rng.uniform(0.5, 2, n_rows)
+    bounds = -weight, weight
+    if not epsilon:
+        target = np.sign(target)
+        bounds = np.minimum(target * weight, 0), np.maximum(target * weight, 0)
+    problem = LinearProblem(Design(X).select(None, 1), target, weight, *bounds, epsilon)
+    return problem, np.column_stack([X, np.ones(n_rows)])
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.3])
+@pytest.mark.parametrize("near_per_curved", [newton.NEAR_PER_CURVED, 0])
+def test_rows_left_out_of_a_stage_still_meet_their_conditions(
+    monkeypatch, epsilon, near_per_curved
+):
+    monkeypatch.setattr(newton, "NEAR_PER_CURVED", near_per_curved)
+    problem, Z = tall_problem(epsilon)
+    found = solve_newton(problem, Goal(1e-6, 1e-8))
+    assert found.converged
+    assert_allclose(found.coef, found.beta @ Z, atol=1e-6)
+    residual = problem.target - Z @ found.coef
+    rise = residual - np.where(found.beta >= 0, epsilon, -epsilon)
+    fall = residual - np.where(found.beta > 0, epsilon, -epsilon)
+    assert rise[found.beta < problem.high].max() <= 1e-6
+    assert fall[found.beta > problem.low].min() >= -1e-6
+
+
+def test_a_stage_that_is_cut_short_reports_its_true_objective():
+    problem, Z = tall_problem(0.3)
+    for max_steps in range(4, 16):
+        found = solve_newton(problem, Goal(1e-9, 1e-9, max_steps))
+        losses = np.maximum(np.abs(problem.target - Z @ found.coef) - 0.3, 0)
+        objective = found.coef @ found.coef / 2 + problem.weight @ losses
+        assert found.objective == pytest.approx(objective, rel=1e-12)
+
+
+def test_gram_matrix_is_the_same_from_several_threads():
+    rng = np.random.default_rng(0)
+    X, factor = rng.normal(size=(9000, 120)), rng.normal(size=9000)
+    gram = np.zeros((120, 120), order="F")
+    with threadpool_limits(3, "svmcore"):
+        Design(X).add_gram(factor, gram, signed=True)
+    assert_allclose(gram, np.tril(X.T * factor @ X), atol=1e-9)

@@ -174,12 +174,14 @@ cdef class DesignRows:
         flat = self.sum(SVM_SUM_OUTER, factor, NULL, <int64_t>self.width * self.width)
         return flat.reshape(self.width, self.width)
 
-    def add_gram(self, factor, double sign, int32_t step, double[::1, :] gram not None):
-        """Add factor z zᵀ for the rows whose factor has this sign, `step` of them at a time."""
+    def add_gram(self, factor, double sign, int32_t begin, int32_t end, int32_t step,
+                 double[::1, :] gram not None):
+        """Add factor z zᵀ for those rows of a range whose factor has this sign, `step` at a time."""
         cdef const double *factors = vector_of(factor, self.size)
         cdef int64_t order = self.width, count, j
-        cdef int32_t i = 0
+        cdef int32_t i = begin
         cdef double one = 1
+        require(0 <= begin <= end <= self.size, "The range lies outside the rows.")
         require(gram.shape[0] == gram.shape[1] == order > 0 and step > 0,
                 "A matrix has the wrong shape.")
         step = min(step, self.size)
@@ -189,10 +191,10 @@ cdef class DesignRows:
         cdef double *scales = block + step * order
         cdef int32_t *rows = <int32_t *>(scales + step)
         try:
-            while i < self.size:
+            while i < end:
                 with nogil:
                     count = 0
-                    while i < self.size and count < step:
+                    while i < end and count < step:
                         rows[count], scales[count] = i, sign * factors[i]
                         count += scales[count] > 0
                         i += 1

@@ -27,7 +27,7 @@ VISIBLE_SHARE = 0.05
 #: The free intercept's column is this many times the size of a row and of the targets.
 FREE_SCALING = 10.0
 #: The lengths of that step to try.
-LENGTHS = 2.0 ** np.arange(-4, 4)
+LENGTHS = np.array([1 / 16, 1 / 4, 1 / 2, 1, 2, 8])
 
 
 def _has_far_feature(design: Design) -> bool:

@@ -11,12 +11,17 @@ import numpy as np
 from scipy import sparse
 
 from svmcore._native import core
+from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 
 #: Rows go to BLAS in blocks that stay in the L2 cache, yet are deep enough for its full speed.
 BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
 #: BLAS multiplies a dense block this many times faster per entry than we multiply sparse rows.
 BLAS_ADVANTAGE = 60
+#: Threads share the rows of a Gram matrix up to this width; each has a matrix of its own.
+WIDEST_SPLIT = 400
+#: Picking and scaling a row, in the operations of `in_parts`.
+ROW_COST = 800
 #: Beyond this Σ |β|·‖z‖², plain sums may cost an output its seventh digit.
 LARGEST_MAGNIFICATION = 1e10
 #: Passes over an array this wide, this empty and this large are faster on a CSR copy.
@@ -164,6 +169,16 @@ class Design:
         if self.is_sparse and self.outer_cost < self.width**2 / 2:
             gram += self.native.sum_outer(factor).T
             return
-        self.native.add_gram(factor, 1.0, self._block_rows, gram)
-        if signed:
-            self.native.add_gram(factor, -1.0, self._block_rows, gram)
+
+        def add(part: slice) -> Array:
+            total = np.zeros_like(gram) if part.start else gram
+            for sign in (1.0, -1.0)[: 1 + signed]:
+                self.native.add_gram(factor, sign, part.start, part.stop, self._block_rows, total)
+            return total
+
+        if self.width > WIDEST_SPLIT or self.size <= self._block_rows:
+            add(slice(0, self.size))
+            return
+        row_cost = self.width * (self.width + 8 * BYTE_COST) + ROW_COST
+        for other in in_parts(add, self.size, np.count_nonzero(factor != 0) * row_cost)[1:]:
+            gram += other

@@ -55,6 +55,11 @@ class LinearProblem(NamedTuple):
         softness = self.softness + extra_softness
         return core.Loss(self.weight, self.low, self.high, self.epsilon, softness)
 
+    def restrict(self, rows: Array) -> LinearProblem:
+        """Return the terms of some rows, given in rising order."""
+        arrays = (values[rows] for values in (self.target, self.weight, self.low, self.high))
+        return LinearProblem(self.design.restrict(rows), *arrays, *self[-3:])
+
     def derivative(self, coef: Array) -> Array:
         """Return the β that is optimal for the residuals of w; `softness` must be positive."""
         return core.LossRows(self.loss(), self.target - self.design.product(coef)).beta

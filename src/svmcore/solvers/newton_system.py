@@ -82,13 +82,16 @@ class Gram:
     def __init__(self, design: Design) -> None:
         self._design = design
         self._curvature: Array | None = None
-        self._worth_updating = design.size * design.outer_cost > LEAST_UPDATE_COST
+        self._least_updated = LEAST_UPDATE_COST / max(design.outer_cost, 1)
 
     def update(self, curvature: Array, floor: Array | float) -> Array:
         """Return the matrix, with rounding errors that are small beside its diagonal + `floor`."""
-        if self._curvature is not None:
+        count = np.count_nonzero(curvature != 0) if len(curvature) > self._least_updated else 0
+        if count <= self._least_updated:
+            self._curvature = None
+        elif self._curvature is not None:
             change = curvature - self._curvature
-            if np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
+            if np.count_nonzero(change != 0) < count:
                 self._design.add_gram(change, self._matrix, signed=True)
                 self._curvature[:] = curvature
                 diagonal = self._matrix.diagonal()
@@ -97,7 +100,7 @@ class Gram:
                     return self._matrix
         self._matrix: Array = np.zeros((self._design.width,) * 2, order="F")
         self._design.add_gram(curvature, self._matrix)
-        if self._worth_updating:
+        if count > self._least_updated:
             self._curvature = curvature.copy()
             self._peak: Array = self._matrix.diagonal().copy()
         return self._matrix
