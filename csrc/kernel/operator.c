@@ -31,14 +31,32 @@ typedef struct {
     svm_precision precision;
 } reflecting;
 
+static inline void reflect_rows(reflecting task, svm_precision precision, int32_t first,
+                                int32_t begin, int32_t end)
+{
+    for (int32_t i = begin; i < end; i++)
+        for (int32_t c = first; c < first + REFLECTED_COLUMNS && c < i; c++)
+            svm_write(task.columns[c], precision, i, svm_read(task.columns[i], precision, c));
+}
+
+/* Squares go through a buffer: columns often lie a power of two apart, and share a cache set. */
 static inline void reflect_columns(reflecting task, svm_precision precision, int32_t first)
 {
-    void *columns[REFLECTED_COLUMNS];
-    int32_t count = (int32_t)svm_min(REFLECTED_COLUMNS, task.count - first);
-    memcpy(columns, task.columns + first, count * sizeof *columns);
-    for (int32_t i = first + 1; i < task.count; i++)
-        for (int32_t c = 0; c < count && first + c < i; c++)
-            svm_write(columns[c], precision, i, svm_read(task.columns[i], precision, first + c));
+    enum { SIDE = REFLECTED_COLUMNS };
+    _Alignas(double) char square[SIDE][SIDE * sizeof(double)];
+    size_t size = svm_size_of(precision);
+    int32_t i = first + SIDE;
+    for (; i + SIDE <= task.count; i += SIDE) {
+        for (int32_t k = 0; k < SIDE; k++) {
+            const void *from = task.columns[i + k];
+            for (int32_t c = 0; c < SIDE; c++)
+                svm_write(square[c], precision, k, svm_read(from, precision, first + c));
+        }
+        for (int32_t c = 0; c < SIDE; c++)
+            memcpy((char *)task.columns[first + c] + i * size, square[c], SIDE * size);
+    }
+    reflect_rows(task, precision, first, first, (int32_t)svm_min(first + SIDE, task.count));
+    reflect_rows(task, precision, first, i, task.count);
 }
 
 static void reflect_chunks(void *context, svm_job *job)

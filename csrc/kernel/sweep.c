@@ -14,8 +14,6 @@
 static const double CHUNK_CYCLES = 2e4;
 /* Within a chunk, look for Ctrl-C about this often. */
 static const double CHECK_CYCLES = 2e7;
-/* A shorter row does not repay summing across lanes. */
-enum { LEAST_LONE_FEATURES = 64 };
 /* Kernel values, and rows, asked of a function in one call. */
 enum { FUNCTION_ENTRIES = 1 << 20, FUNCTION_ROWS = 1 << 15 };
 
@@ -131,9 +129,9 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
             double step = rows->points->bytes.step;
             panel.depth = rows->points->bytes.depth;
             svm_pick_bytes(tile->precision)->metric(&panel, &these, step * step / 2, values);
-        } else if (task->piece->n_rows == 1 && depth >= LEAST_LONE_FEATURES &&
-                   !any_is_far(task, &these)) {
-            metrics->lone_row(&panel, &these, values);
+        } else if (task->piece->n_rows == 1 && depth >= SVM_LONE_FEATURES) {
+            metrics->lone_row(&panel, &these, any_is_far(task, &these), &to);
+            return to.weights != NULL;
         } else {
             if (depth > SVM_PART_FEATURES) to.weights = NULL;
             metrics->dense(&panel, &these, task->far, &to);

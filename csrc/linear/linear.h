@@ -44,7 +44,7 @@ typedef enum {
     SVM_SUM_ROWS,    /* z */
     SVM_SUM_SQUARES, /* z with each entry squared */
     SVM_SUM_NORMAL,  /* z (z.w) */
-    SVM_SUM_OUTER    /* the upper triangle of z z', row-major; sparse matrices only */
+    SVM_SUM_OUTER    /* z z', row-major; below the diagonal the entries are arbitrary */
 } svm_summand;
 
 /* out = the sum over rows of factor[i] times the summand. Rows with a zero factor are not read. */

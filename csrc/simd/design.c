@@ -184,9 +184,9 @@ INLINE void add_summand(const svm_design *design, svm_summand summand, int32_t i
             out[feature_of(x, k)] += factor * x.values[k] * x.values[k];
         if (design->n_offsets) out[offset] += factor * scale * scale;
     } else if (summand == SVM_SUM_OUTER) {
-        for (int32_t k = 0; x.features && k < x.count; k++) {
-            double *line = out + x.features[k] * width, times = factor * x.values[k];
-            add((row){x.values + k, x.features + k, x.count - k}, times, line);
+        for (int32_t k = 0; k < x.count; k++) {
+            double *line = out + feature_of(x, k) * width, times = factor * x.values[k];
+            add(x.features ? (row){x.values + k, x.features + k, x.count - k} : x, times, line);
             if (design->n_offsets) line[offset] += times * scale;
         }
         if (design->n_offsets) out[offset * width + offset] += factor * scale * scale;
@@ -197,22 +197,36 @@ INLINE void add_summand(const svm_design *design, svm_summand summand, int32_t i
     }
 }
 
-/* Add ABREAST dense rows that share their offset column. */
-INLINE void add_abreast(const svm_design *design, const int32_t *rows, const double *factor,
-                        double *restrict out)
+/* Add f[j] times the dense rows x[j], from a feature on, and the offset column that they share. */
+INLINE void add_abreast(const svm_design *design, const real *const *x, const double *f, int32_t k,
+                        int32_t offset, double *restrict out)
 {
-    const real *x[ABREAST];
-    double f[ABREAST];
-    UNROLL for (int j = 0; j < ABREAST; j++)
-        x[j] = row_of(design, rows[j]).values, f[j] = factor[rows[j]];
-    int32_t k = 0, count = design->matrix.n_features;
+    int32_t count = design->matrix.n_features;
     for (; k + WIDE_LANES <= count; k += WIDE_LANES)
         *(wide *)(out + k) += (widen(x[0] + k) * f[0] + widen(x[1] + k) * f[1]) +
                               (widen(x[2] + k) * f[2] + widen(x[3] + k) * f[3]);
     for (; k < count; k++)
         out[k] += (x[0][k] * f[0] + x[1][k] * f[1]) + (x[2][k] * f[2] + x[3][k] * f[3]);
-    if (design->n_offsets)
-        out[offset_column(design, *rows)] += design->offset_scale * (f[0] + f[1] + f[2] + f[3]);
+    if (design->n_offsets) out[offset] += design->offset_scale * (f[0] + f[1] + f[2] + f[3]);
+}
+
+INLINE void add_summands(const svm_design *design, svm_summand summand, const int32_t *rows,
+                         const double *factor, double *out)
+{
+    const real *x[ABREAST];
+    double f[ABREAST], times[ABREAST], scale = design->offset_scale;
+    UNROLL for (int j = 0; j < ABREAST; j++)
+        x[j] = row_of(design, rows[j]).values, f[j] = factor[rows[j]];
+    int32_t offset = offset_column(design, *rows), width = svm_design_width(design);
+    if (summand == SVM_SUM_ROWS) {
+        add_abreast(design, x, f, 0, offset, out);
+        return;
+    }
+    for (int32_t k = 0; k < design->matrix.n_features; k++) {
+        UNROLL for (int j = 0; j < ABREAST; j++) times[j] = f[j] * x[j][k];
+        add_abreast(design, x, times, k - k % WIDE_LANES, offset, out + k * width);
+    }
+    if (design->n_offsets) out[offset * width + offset] += scale * scale * (f[0] + f[1] + f[2] + f[3]);
 }
 
 static void sum(const svm_design *shared, svm_summand summand, const double *factor,
@@ -227,11 +241,11 @@ static void sum(const svm_design *shared, svm_summand summand, const double *fac
             count += factor[i] != 0;
         }
         bool scattered = 4 * count < PICK_BLOCK;
-        bool abreast = summand == SVM_SUM_ROWS && !design.matrix.features &&
+        bool abreast = (summand == SVM_SUM_ROWS || summand == SVM_SUM_OUTER) && !design.matrix.features &&
                        (last <= design.split || first >= design.split);
         int32_t j = 0;
         for (; abreast && j + ABREAST <= count; j += ABREAST)
-            add_abreast(&design, picked + j, factor, out);
+            add_summands(&design, summand, picked + j, factor, out);
         for (; j < count; j++) {
             if (scattered && j + ROWS_AHEAD < count)
                 prefetch(row_of(&design, picked[j + ROWS_AHEAD]));

@@ -96,32 +96,57 @@ INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec 
     }
 }
 
-/* A lone row would leave all lanes but one idle. So the lanes take its features instead, and the
- * metric goes to the first lane of the tile. */
-static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, void *out)
+INLINE vec add_term(bool differences, vec x, vec z, vec sum)
 {
-    real *tile = out;
-    const real *lines = panel->lines, *values = columns->values, *terms = columns->terms;
-    int64_t depth = panel->depth;
-    for (int32_t c = 0; c < columns->count; c++)
-        store(tile + c * PANEL, splat(*(const real *)panel->terms + terms[c]));
-    for (int64_t begin = 0; begin < depth; begin += LONE_FEATURES) {
-        real x[LONE_FEATURES];
-        int64_t count = depth - begin < LONE_FEATURES ? depth - begin : LONE_FEATURES;
-        for (int64_t k = 0; k < count; k++) x[k] = lines[(begin + k) * PANEL];
-        for (int32_t c = 0; c < columns->count; c++) {
-            const real *z = values + c * depth + begin;
-            vec even = splat(0), odd = splat(0);
-            int64_t k = 0;
-            for (; k + 2 * LANES <= count; k += 2 * LANES) {
-                even = multiply_add(load(x + k), load(z + k), even);
-                odd = multiply_add(load(x + k + LANES), load(z + k + LANES), odd);
-            }
-            real sum = sum_of_lanes(even + odd);
-            for (; k < count; k++) sum += x[k] * z[k];
-            tile[c * PANEL] += sum;
-        }
+    return differences ? multiply_add(x - z, x - z, sum) : multiply_add(x, z, sum);
+}
+
+/* The product of x and z, or their squared distance. The last vector overlaps the whole ones. */
+INLINE real lone_sum(bool differences, const real *x, const real *z, int64_t count,
+                     vec_whole is_new)
+{
+    vec odd = splat(0), even = add_term(differences, load(x + count - LANES),
+                                        load(z + count - LANES), odd);
+    even = choose(is_new, even, odd);
+    int64_t k = 0;
+    for (; k + 2 * LANES <= count; k += 2 * LANES) {
+        even = add_term(differences, load(x + k), load(z + k), even);
+        odd = add_term(differences, load(x + k + LANES), load(z + k + LANES), odd);
     }
+    if (k + LANES <= count) odd = add_term(differences, load(x + k), load(z + k), odd);
+    return sum_of_lanes(even + odd);
+}
+
+/* A lone row would leave all lanes but one idle. So the lanes take its features instead, and then
+ * the columns. Without weights, the metric goes to the first lane of the tile. */
+static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, bool differences,
+                           const svm_destination *to)
+{
+    const real *lines = panel->lines, *values = columns->values, *terms = columns->terms;
+    real metrics[SVM_TILE_COLUMNS] = {0}, weights[SVM_TILE_COLUMNS] = {0};
+    int64_t depth = panel->depth;
+    for (int32_t c = 0; !differences && c < columns->count; c++)
+        metrics[c] = *(const real *)panel->terms + terms[c];
+    for (int64_t begin = 0, count; begin < depth; begin += count) {
+        real x[LONE_FEATURES + LANES];
+        count = depth - begin < LONE_FEATURES + LANES ? depth - begin : LONE_FEATURES;
+        for (int64_t k = 0; k < count; k++) x[k] = lines[(begin + k) * PANEL];
+        vec_whole is_new;
+        UNROLL for (int lane = 0; lane < LANES; lane++) is_new[lane] = -(lane + count % LANES >= LANES);
+        const real *z = values + begin;
+        for (int32_t c = 0; c < columns->count; c++, z += depth)
+            metrics[c] += differences ? lone_sum(true, x, z, count, is_new) / -2
+                                      : lone_sum(false, x, z, count, is_new);
+    }
+    for (int32_t c = 0; c < columns->count; c++) {
+        if (to->weights) weights[c] = (real)to->weights[c];
+        else store((real *)to->tile + c * PANEL, splat(metrics[c]));
+    }
+    if (!to->weights) return;
+    vec total = splat(0), rate = splat((real)(to->gamma * (2 * LOG2_E)));
+    for (int32_t c = 0; c < columns->count; c += LANES)
+        total = multiply_add(vector_exp2(load(metrics + c) * rate), load(weights + c), total);
+    to->sums[0] += sum_of_lanes(total);
 }
 
 /* ---- Sparse columns ---- */

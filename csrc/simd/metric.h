@@ -6,6 +6,8 @@
 
 /* A deeper panel leaves the L2 cache, so it is measured in parts and cannot take `weights`. */
 enum { SVM_PART_FEATURES = 1024 };
+/* A shorter row does not fill a vector, nor repay summing across its lanes. */
+enum { SVM_LONE_FEATURES = 16 };
 
 typedef struct {
     const void *lines, *terms;
@@ -34,8 +36,9 @@ typedef struct {
      * cancellation, so it gets -|x - z|^2 / 2 from differences. */
     void (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
                   const svm_destination *to);
-    /* The same sum, for a panel of one row. */
-    void (*lone_row)(const svm_panel *panel, const svm_columns *columns, void *tile);
+    /* The same, for a panel of one row with at least SVM_LONE_FEATURES. All columns go one way. */
+    void (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,
+                     const svm_destination *to);
     /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     void (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
                    const svm_destination *to);

@@ -4,11 +4,15 @@
 
 #include "runtime/select.h"
 
-static uint64_t hash_of(const svm_points *points, int32_t row, double target)
+enum { AHEAD = 16 }; /* variables whose buckets are on their way from memory */
+
+static uint64_t bucket_of(const svm_points *points, const svm_problem *problem, int32_t i,
+                          uint64_t n_buckets)
 {
-    uint64_t bits;
-    memcpy(&bits, &target, sizeof bits);
-    return svm_mix((svm_has_features(points) ? points->hash[row] : (uint64_t)row) + 31 * bits);
+    uint64_t bits, row = (uint64_t)problem->index[i];
+    memcpy(&bits, &problem->target[i], sizeof bits);
+    uint64_t hash = svm_has_features(points) ? points->hash[row] : row;
+    return svm_mix(hash + 31 * bits) & (n_buckets - 1);
 }
 
 bool svm_merge(svm_run *run, const svm_points *points, const svm_problem *problem,
@@ -26,8 +30,10 @@ bool svm_merge(svm_run *run, const svm_points *points, const svm_problem *proble
     memset(table, -1, n_buckets * sizeof *table);
     for (int32_t i = 0, group_begin = 0; i < size; i++) {
         if (i == problem->split) group_begin = count;
+        if (i + AHEAD < size)
+            __builtin_prefetch(table + bucket_of(points, problem, i + AHEAD, n_buckets));
         int32_t row = problem->index[i], m;
-        uint64_t bucket = hash_of(points, row, problem->target[i]) & (n_buckets - 1);
+        uint64_t bucket = bucket_of(points, problem, i, n_buckets);
         /* Open addressing; entries from the earlier group count as empty. */
         while ((m = table[bucket]) >= group_begin &&
                !(target[m] == problem->target[i] && svm_points_equal(points, index[m], row)))

@@ -88,7 +88,8 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
                         svm_precision precision, double *out)
 {
     double through_w = svm_linear_cycles(s->points, &s->kernel) * ((double)count + n_columns);
-    if (through_w < (double)count * n_columns * entry_cycles(s, precision)) {
+    double by_tiles = n_columns * entry_cycles(s, precision) + svm_packing_cycles(s->points);
+    if (through_w < count * by_tiles) {
         double began = svm_seconds();
         s->cycles += through_w;
         for (int32_t j = 0; j < n_columns; j++) s->columns[j] = s->problem.index[s->columns[j]];

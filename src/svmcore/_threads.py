@@ -15,12 +15,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 from svmcore._native import core
-from svmcore._typing import Array
+from svmcore._typing import Array, Matrix
 
 BYTE_COST = 4  # Operations of a large matrix product in the time that a byte takes from memory.
+_GATHER_COST = 300  # Fetching a row of a matrix from a place that is hard to foresee.
 _LEAST_PART_COST = 3e7  # Repays waking a thread, which takes some 50 µs.
 
 Result = TypeVar("Result")
@@ -101,3 +103,20 @@ def combinations(weights: Array, B: Array, out: Array | None = None) -> Array:
     cost = _product_cost(B, len(weights))
     in_parts(lambda p: np.matmul(weights, B[:, p], out=result[:, p]), B.shape[1], cost)
     return result
+
+
+def sparse_product(X: Matrix, B: Array) -> Array:
+    """Return ``X @ B`` for a CSR matrix X."""
+
+    def multiply(rows: slice) -> Array:
+        if rows.stop - rows.start == X.shape[0]:
+            return X @ B
+        # Slicing X, and even SciPy's constructor, would copy the entries.
+        starts = X.indptr[rows.start : rows.stop + 1]
+        part, own = sparse.csr_array((len(starts) - 1, X.shape[1])), slice(starts[0], starts[-1])
+        part.data, part.indices, part.indptr = X.data[own], X.indices[own], starts - starts[0]
+        return part @ B
+
+    B = np.ascontiguousarray(B)
+    parts = in_parts(multiply, X.shape[0], X.nnz * (_GATHER_COST + 8.0 * B.shape[1]))
+    return parts[0] if len(parts) == 1 else np.vstack(parts)

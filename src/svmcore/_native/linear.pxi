@@ -170,8 +170,13 @@ cdef class DesignRows:
         return self.sum(SVM_SUM_NORMAL, factor, vector_of(w, self.width), self.width)
 
     def sum_outer(self, factor):
-        require(self.c.matrix.features != NULL, "Dense outer products are left to BLAS.")
+        """Return the upper triangle of the sum of factor z zᵀ."""
         flat = self.sum(SVM_SUM_OUTER, factor, NULL, <int64_t>self.width * self.width)
+        cdef double *entries = output_of(flat, len(flat))
+        cdef int64_t i, j
+        for i in range(self.width):
+            for j in range(i):
+                entries[i * self.width + j] = 0
         return flat.reshape(self.width, self.width)
 
     def add_gram(self, factor, double sign, int32_t begin, int32_t end, int32_t step,

@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import Estimator
 from svmcore._progress import Report, progress_bar
+from svmcore._threads import sparse_product
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_X
 from svmcore.linear.intercept import check_intercept
@@ -46,7 +47,17 @@ def _product(X: Matrix, coef: Matrix) -> Array:
             return X @ coef.T
         step = max(BLOCK_ENTRIES // X.shape[1], 1)
         return np.vstack([X[i : i + step] @ coef.T for i in range(0, len(X), step)])
-    return X @ coef.T if isinstance(coef, np.ndarray) else (X @ coef.T).toarray()
+    return sparse_product(X, coef.T) if isinstance(coef, np.ndarray) else (X @ coef.T).toarray()
+
+
+def _column_major(A: Array) -> Array:
+    """Return `np.asfortranarray`, in blocks that stay in the cache."""
+    if len(A) == 1 or A.size <= BLOCK_ENTRIES:
+        return np.asfortranarray(A)
+    result, step = np.empty_like(A, order="F"), max(BLOCK_ENTRIES // 8 // len(A), 1)
+    for start in range(0, A.shape[1], step):
+        result[:, start : start + step] = A[:, start : start + step]
+    return result
 
 
 def _follows_from_residuals(
@@ -206,7 +217,7 @@ class LinearSVM(Estimator):
         starts = list(itertools.accumulate(map(len, rows), initial=0))
         parts = np.concatenate(values), np.concatenate(rows), starts
         self._dual_coef = sparse.csr_matrix(parts, shape=(count, design.X.shape[0]))
-        self.coef_ = np.asfortranarray(coef)  # SciPy would transpose it for each prediction.
+        self.coef_ = _column_major(coef)  # SciPy would transpose it for each prediction.
         self.intercept_ = self.intercept_scaling * offsets if self.fit_intercept else 0.0
         self.duality_gap_ = np.maximum(gaps, 0.0) if len(gaps) > 1 else max(float(gaps[0]), 0.0)
         self.n_iter_ = int(max(steps))

@@ -18,6 +18,8 @@ from svmcore._typing import Array, Matrix
 BLOCK_ENTRIES, LEAST_BLOCK_ROWS = 2**16, 512
 #: BLAS multiplies a dense block this many times faster per entry than we multiply sparse rows.
 BLAS_ADVANTAGE = 60
+#: Up to this width, copying rows for BLAS costs more than it saves.
+WIDEST_WITHOUT_BLAS = 17
 #: Threads share the rows of a Gram matrix up to this width; each has a matrix of its own.
 WIDEST_SPLIT = 400
 #: Picking and scaling a row, in the operations of `in_parts`.
@@ -166,7 +168,7 @@ class Design:
 
         Factors may be negative only if `signed`.
         """
-        if self.is_sparse and self.outer_cost < self.width**2 / 2:
+        if self.outer_cost < self.width**2 / 2 or self.width <= WIDEST_WITHOUT_BLAS:
             gram += self.native.sum_outer(factor).T
             return
 

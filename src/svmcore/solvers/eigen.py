@@ -38,6 +38,7 @@ _BLOCKS = 6  # The basis restarts when it holds this many blocks.
 _SETUP_PRODUCTS = 0.5  # What the low-rank factor may cost.
 _START_NOISE = 1e-3  # Gives the start a part along any eigenvector that the factor missed.
 _LEAST_GAP = 0.1  # The preconditioner's poles keep this relative distance from a Ritz value.
+_LEAST_LEAD = 3  # Of a Ritz value over the factor's least, for the preconditioner to help.
 _ROUNDING = 1e-14
 
 
@@ -163,6 +164,8 @@ class _Sketch:
         """Apply θ (θ − F Fᵀ)⁻¹ to each residual, leaving out the first `skip` eigenvectors."""
         values, axes, theta = self.values[skip:], self.axes[skip:], np.abs(ritz_values)[:, None]
         gains = values / np.maximum(theta - values, _LEAST_GAP * np.maximum(theta, values))
+        # F's last values are about as large as those that it lacks, beside which θ must stand out.
+        gains *= _LEAST_LEAD * values[-1:] < theta
         along = inner_products(residuals, self.features) @ axes.T
         return residuals + combinations((gains * along) @ axes, self.features)
 
@@ -242,7 +245,7 @@ def _davidson(
             return Spectrum(values[:count], vectors[:count].T, means[:count], n_iter, gap <= 1)
         n_iter += 1
 
-        if gram.rough_error > 1e-3 * sizes[count - 1]:
+        if gram.rough_error > min(1e-3 * sizes[count - 1], sizes[count - 1] - sizes[-1]):
             gram.demand_float64()
         active = norms > np.maximum(goals - errors, errors)
         if not active[:count].any():  # Only the rough products' errors are in the way.

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import _num_samples
 
+from svmcore._threads import sparse_product
 from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.operator import prepare_weights
@@ -103,6 +104,8 @@ class Expansion:
         name, coefficients = self._kernel.name, self._coefficients
         if coefficients.shape[0] == 0:
             return np.zeros((_num_samples(X), coefficients.shape[1]))
+        if isinstance(self._weights, np.ndarray) and sparse.issparse(X):
+            return sparse_product(X, self._weights)
         if self._weights is not None:
             with np.errstate(over="ignore", invalid="ignore"):
                 return dense(X @ self._weights)
@@ -128,7 +131,8 @@ class Expansion:
 
     def evaluate(self, X: Input, finish: Callable[[Array], Array]) -> Array:
         """Return ``finish(values)``, working through X in batches of rows."""
-        n_rows, step = _num_samples(X), max(1, _BATCH_VALUES // self._values_per_row)
+        n_rows = len(X) if type(X) is np.ndarray else _num_samples(X)
+        step = max(1, _BATCH_VALUES // self._values_per_row)
         if n_rows <= step:
             return finish(self._values(X))
         batches = (take_rows(X, slice(start, start + step)) for start in range(0, n_rows, step))
