@@ -84,9 +84,12 @@ svm_status svm_points_from_function(const svm_function *function, int32_t count,
 void svm_points_free(svm_points *points);
 
 enum { SVM_MOST_BYTES = 16384 }; /* features whose sums fit 32 bits */
+/* Binary points: a wider panel outgrows the cache, and more ones could differ in over 255 places. */
+enum { SVM_MOST_BINARY_FEATURES = 4096, SVM_MOST_ONES = 127 };
 
 /* If dense points are centre + step * bytes, to the rounding error of a precision up to `highest`,
- * compute kernels of that precision from the bytes. Call it at most once, before other use. */
+ * compute kernels of that precision from the bytes. Compressed points must have the distance metric
+ * and bytes of exactly 0 or 1. Call it at most once, before other use. */
 svm_status svm_points_find_bytes(svm_points *points, double step, svm_precision highest,
                                  const svm_monitor *monitor);
 bool svm_points_use_bytes(const svm_points *points, svm_precision precision);

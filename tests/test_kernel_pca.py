@@ -155,3 +155,13 @@ def test_wide_data(n_rows):
     K = np.exp(-np.array([((X - x) ** 2).sum(axis=1) for x in X]) / 400)
     model = KernelPCA(3, kernel="rbf").fit(X)
     assert_allclose(model.eigenvalues_, np.linalg.eigvalsh(H @ K @ H)[:-4:-1], rtol=1e-9)
+
+
+def test_a_kernel_matrix_near_the_identity_takes_few_iterations():
+    rng = np.random.default_rng(0)
+    X = 100 * rng.normal(size=(2500, 10))
+    X[:40] = X[40:80] + np.linspace(2, 5, 40)[:, None] / 10**0.5
+    model = KernelPCA(30, kernel="rbf", gamma=1.0).fit(X)
+    exact = KernelPCA(30, kernel="rbf", gamma=1.0, eigen_solver="dense").fit(X)
+    assert_allclose(model.eigenvalues_, exact.eigenvalues_, rtol=1e-8)
+    assert model.n_iter_ <= 20

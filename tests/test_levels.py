@@ -96,3 +96,49 @@ def test_float32_predictions_are_accurate_on_and_off_the_grid(C):
         K = reference(Kernel("rbf", 1e-3), Z, model.support_vectors_)
         expected = K @ model.dual_coef_[0] + model.intercept_
         assert_allclose(model.decision_function(Z), expected, rtol=0, atol=model.tol / 5)
+
+
+def ones_and_zeros(n_rows, n_features, seed=0):
+    """Rows with 0 to 127 ones, of which two have the most and share none."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, n_features)).argsort(axis=1) < rng.integers(60, size=(n_rows, 1))
+    X[-3:] = False
+    X[-1, :127] = X[-2, -127:] = True
+    return X
+
+
+@pytest.mark.parametrize("n_features", [254, 1025, 4096])
+@pytest.mark.parametrize(
+    "layout",
+    [lambda X: 1.0 * X, lambda X: np.float32(2 * X - 1), lambda X: sparse.csr_array(0.1 * X)],
+    ids=["dense", "signs", "sparse"],
+)
+def test_binary_kernel_values(monkeypatch, instruction_set, layout, n_features):
+    monkeypatch.setattr(core, "multiplies_bytes", lambda: False)
+    X = layout(ones_and_zeros(301, n_features))
+    operator = KernelOperator(Kernel("rbf", 0.05 / float(X.max() - X.min()) ** 2), X)
+    assert operator.points.byte_precision == 64
+    for Z in (X[-1:], X[-37:], layout(ones_and_zeros(70, n_features, seed=1))):
+        assert operator.against(Z).points.byte_precision == 64
+        assert_matches(operator, Z)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("stray", [0.5, 2.0, -1.0, 1 + 1e-12, 1.0])
+def test_one_entry_that_is_not_binary_or_one_too_many(monkeypatch, layout, stray):
+    monkeypatch.setattr(core, "multiplies_bytes", lambda: False)
+    X, Z = 1.0 * ones_and_zeros(400, 300), 1.0 * ones_and_zeros(400, 300, seed=1)
+    Z[-1, 127 if stray == 1 else 0] = stray
+    for columns, rows in [(X, Z), (Z, X)]:
+        operator = KernelOperator(Kernel("rbf", 0.05), layout(columns))
+        assert bool(operator.points.byte_precision) == (columns is X)
+        assert_matches(operator, layout(rows))
+
+
+@pytest.mark.parametrize("gamma", [1e-4, 0.1, 1e3])
+def test_fit_on_binary_rows_is_optimal(instruction_set, gamma):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[rng.integers(k, size=4500)] for k in (2, 3, 3, 5, 7, 20)])
+    y = X @ rng.normal(size=40) + rng.normal(size=4500) > 0
+    model = SVC(C=3, gamma=gamma, tol=1e-6).fit(X, y)
+    assert certify(model, X, y).kkt_gap <= 1e-6

@@ -253,3 +253,11 @@ def test_bad_input_is_refused(model, scale, message):
     X, y = data("hinge", 20, 2, n_classes=2)
     with pytest.raises(ValueError, match=message):
         model.fit(scale * X, y)
+
+
+def test_threads_share_the_rows_of_a_sparse_prediction():
+    X, y = data("squared_hinge", 3000, 400, n_classes=4, density=0.3)
+    model, X[[0, 1000, -1]] = LinearSVC().fit(X, y), 0
+    with threadpool_limits(3, "svmcore"):
+        scores = model.decision_function(sparse.csr_matrix(X))
+    assert_allclose(scores, X @ model.coef_.T + model.intercept_, atol=1e-12)

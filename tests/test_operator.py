@@ -36,7 +36,7 @@ def make_rows(layout, n_rows, seed):
     if layout == "float32":
         return np.asfortranarray(rng.normal(size=(n_rows, 37)), dtype=np.float32)
     if layout == "one-hot":
-        return (rng.random((n_rows, 400)) < 0.02) - 0.125
+        return (rng.random((n_rows, 400)) < 0.02) * np.linspace(0.75, 1.25, 400) - 0.125
     width = {"sparse": 900, "very wide": 3000}[layout]
     X = sparse.random(n_rows, width, density=9 / width, random_state=rng, format="lil")
     X[:, 3] = 1 + rng.random((n_rows, 1))
@@ -151,3 +151,18 @@ def test_narrow_kernels_on_sparse_rows_keep_their_digits(n_features, gamma, dtyp
     assert operator.source.compressed
     expected = np.exp(-gamma * cdist(X, X, "sqeuclidean"))
     assert_allclose(operator.block(dtype=dtype), expected, rtol=0, atol=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("n_features", [15, 16, 17, 57, 1024, 1030, 1041, 2055])
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+def test_lone_row_against_near_and_far_columns(instruction_set, name, n_features):
+    X = np.random.default_rng(0).normal(size=(110, n_features))
+    X[[3, 60]] += 30
+    operator = KernelOperator(Kernel(name, 0.5 / n_features, 2, 1.0), X)
+    V = np.linspace(1, 2, 220).reshape(110, 2)
+    for z in (X[:1] + 0.1, X[3:4] + 0.1):
+        K, crossed = reference(operator.kernel, z, X), operator.against(z)
+        for dtype, error in [(np.float64, 1e-12), (np.float32, 2e-5)]:
+            assert_allclose(crossed.block(dtype=dtype), K, atol=error * K.max())
+            assert_allclose(crossed.apply(V, dtype=dtype), K @ V, rtol=error)
+            assert_allclose(crossed.apply(V[:, 0], dtype=dtype), K @ V[:, 0], rtol=error)

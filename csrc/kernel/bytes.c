@@ -3,6 +3,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "kernel/binary.h"
 #include "runtime/pool.h"
 
 enum { ENTRIES_PER_CHUNK = 1 << 14 };
@@ -75,6 +76,7 @@ svm_status svm_points_find_bytes(svm_points *points, double step, svm_precision 
                                  const svm_monitor *monitor)
 {
     int32_t d = points->matrix.n_features;
+    if (points->kind == SVM_SPARSE) svm_find_binary(points, step);
     if (points->kind != SVM_DENSE || points->centre_length > 0 || d > SVM_MOST_BYTES) return SVM_OK;
     svm_run run;
     svm_run_begin(&run, monitor);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/binary.h"
 #include "kernel/bytes.h"
 #include "runtime/pool.h"
 #include "simd/packing.h"
@@ -36,15 +37,16 @@ double svm_row_bytes(const svm_points *points, svm_precision precision)
 
 static int32_t count_parts(const svm_points *points)
 {
-    if (points->kind != SVM_SPARSE || svm_is_wide(points)) return 1;
+    if (points->kind != SVM_SPARSE || svm_is_wide(points) || svm_is_binary(points)) return 1;
     int64_t wanted = svm_chunks(points->matrix.n_features, FEATURES_PER_PART);
     return (int32_t)svm_max(1, svm_min(wanted, (int64_t)points->depth / ENTRIES_PER_PART));
 }
 
-/* Room for a point with each of its parts padded to an even length. */
+/* Room for a point with each of its parts padded to an even length, or to whole runs. */
 static int64_t csr_room(const svm_points *points, int32_t row, int32_t n_parts)
 {
-    return points->matrix.row_start[row + 1] - points->matrix.row_start[row] + n_parts;
+    int64_t padding = svm_is_binary(points) ? SVM_BINARY_RUN - 1 : n_parts;
+    return points->matrix.row_start[row + 1] - points->matrix.row_start[row] + padding;
 }
 
 static void pack_csr_point(svm_pack *pack, int32_t i)
@@ -88,12 +90,14 @@ static void pack_panel(const packing *task, int32_t first, int32_t lanes)
     for (int32_t i = 0; i < svm_panel_lanes(pack->precision); i++)
         svm_write(pack->terms, pack->precision, first + i, i < lanes ? points->term[index[i]] : 0);
     if (task->as_csr) {
-        for (int32_t i = 0; i < lanes; i++) pack_csr_point(pack, first + i);
+        for (int32_t i = 0; i < lanes; i++)
+            (svm_is_binary(points) ? svm_pack_binary_column : pack_csr_point)(pack, first + i);
         return;
     }
     const svm_packing_kernels *kernels = SVM_PICK(svm_packing, pack->precision);
     void *to = pack->values + first * svm_dense_bytes(points, pack->precision);
-    if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
+    if (svm_is_binary(points)) svm_pack_binary_rows(points, index, lanes, pack->precision, to);
+    else if (points->kind == SVM_SPARSE) spread_panel(pack, index, lanes, to);
     else if (points->bytes.serve[pack->precision])
         svm_pack_bytes(points, index, lanes, pack->precision, task->role, to);
     else if (task->role == SVM_AS_ROWS)

@@ -8,7 +8,7 @@
 #define SVM_PACK_H
 
 #include "kernel/points.h"
-#include "simd/tile.h"
+#include "simd/binary.h"
 
 typedef enum { SVM_AS_ROWS, SVM_AS_COLUMNS } svm_role;
 
@@ -31,6 +31,9 @@ bool svm_pack_fill(svm_run *run, svm_pack *pack, const svm_points *points, const
 /* What the values of one point take, unless they are packed as CSR. */
 static inline size_t svm_dense_bytes(const svm_points *points, svm_precision precision)
 {
+    if (svm_is_binary(points))
+        return (points->matrix.n_features + 2) * SVM_BINARY_LINE_BYTES * svm_size_of(precision) /
+               SVM_PANEL_BYTES;
     return points->bytes.serve[precision] ? points->bytes.depth * sizeof(uint32_t)
                                           : points->matrix.n_features * svm_size_of(precision);
 }

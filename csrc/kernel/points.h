@@ -38,12 +38,19 @@ static inline bool svm_has_features(const svm_points *points)
     return points->kind == SVM_DENSE || points->kind == SVM_SPARSE;
 }
 
+/* Sparse points that are served by bytes are binary; see simd/binary.h. */
+static inline bool svm_is_binary(const svm_points *points)
+{
+    return points->kind == SVM_SPARSE && points->bytes.serve[SVM_FLOAT32];
+}
+
 /* Narrow sparse rows go into panels like dense ones; wide ones as sparse_panel.h describes. */
 enum { SVM_NARROW_FEATURES = 1024 };
 
 static inline bool svm_is_wide(const svm_points *points)
 {
-    return points->kind == SVM_SPARSE && points->matrix.n_features > SVM_NARROW_FEATURES;
+    return points->kind == SVM_SPARSE && points->matrix.n_features > SVM_NARROW_FEATURES &&
+           !svm_is_binary(points);
 }
 
 /* x - centre for one point, as `count` values; `features` is NULL if they are all of them. */

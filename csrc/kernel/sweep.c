@@ -143,6 +143,11 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
     these.features = columns->features;
     these.n_parts = columns->n_parts;
     these.start = columns->start + column * (columns->n_parts + 1L);
+    if (svm_is_binary(rows->points)) {
+        double step = rows->points->bytes.step;
+        SVM_PICK(svm_binary, tile->precision)->metric(&panel, &these, step * step / 2, &to);
+        return to.weights != NULL;
+    }
     bool any_far = any_is_far(task, &these);
     if (any_far) to.weights = NULL;
     metrics->sparse(&panel, sparse->line_of, &these, &to);

@@ -182,15 +182,29 @@ INLINE vec split_fraction(vec x, vec *whole_part)
 #endif
 }
 
-/* Sixteen doubles fill two registers, and one instruction looks up any of them. */
-#if defined(__AVX512F__) && SVM_BITS == 64
+/* Sixteen numbers fill one or two registers, and one instruction looks up any of them. */
+#if defined(__AVX512F__)
+#define HAS_LOOK_UP
+
+/* table[index % 16] */
+INLINE vec look_up(const real table[16], vec_whole index)
+{
+#if SVM_BITS == 32
+    return X86(permutexvar)((__m512i)index, load(table));
+#else
+    return X86(permutex2var)(load(table), (__m512i)index, load(table + LANES));
+#endif
+}
+#endif
+
+#if defined(HAS_LOOK_UP) && SVM_BITS == 64
 #define HAS_TABLES
 
 /* Split x into n + k / 16 + a fraction in [-1/32, 1/32], and look up table[k]. */
 INLINE vec split_by_table(vec x, const real table[16], vec *entry, vec *whole_part)
 {
     vec fraction = X86(reduce)(x, 4 << 4 | _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-    *entry = X86(permutex2var)(load(table), (__m512i)(x + ROUNDER / 16), load(table + LANES));
+    *entry = look_up(table, (vec_whole)(x + ROUNDER / 16));
     *whole_part = x - fraction; /* scalef rounds this down to n */
     return fraction;
 }

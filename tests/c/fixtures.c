@@ -72,21 +72,27 @@ static void store_table(data *d)
     d->kernel = (svm_kernel){SVM_LINEAR, 1, 0, 1};
 }
 
+static bool is_compressed(storage storage)
+{
+    return storage == BINARY || storage == COMPRESSED || storage == CSR;
+}
+
 data *data_new(storage storage, int32_t n_rows, int32_t n_features, svm_transform transform)
 {
     data *d = NEW(data, 1);
     int64_t size = (int64_t)n_rows * n_features;
-    double density = storage == COMPRESSED || storage == CSR ? fmin(0.6, 20.0 / n_features) : 1;
+    double density = is_compressed(storage) ? fmin(0.6, 20.0 / n_features) : 1;
     *d = (data){.n_rows = n_rows, .n_features = n_features, .storage = storage};
     d->kernel = d->formula = (svm_kernel){transform, 1.5 / (density * n_features), 0.5, 3};
     d->X = NEW(double, size), d->single = NEW(float, size);
     d->centre = NEW(double, n_features), d->all_rows = NEW(int32_t, n_rows);
-    d->centre[0] = storage == BYTES ? 0 : 0.25;
+    d->centre[0] = storage == BYTES || storage == BINARY ? 0 : 0.25;
     uint64_t state = (uint64_t)size;
     for (int64_t e = 0; e < size; e++) {
         if (e / n_features % 16 == 15) d->X[e] = d->X[e - n_features];
         else if (fabs(draw(&state)) <= density) d->X[e] = draw(&state);
         if (storage == BYTES) d->X[e] = floor(fabs(d->X[e]) * 255.9) / 256;
+        if (storage == BINARY) d->X[e] = d->X[e] != 0 ? 0.5 : 0;
         d->single[e] = (float)d->X[e];
     }
     for (int32_t i = 0; i < n_rows; i++) d->all_rows[i] = i;
@@ -109,10 +115,11 @@ svm_status data_make_points(data *d, const svm_monitor *monitor)
     if (d->storage == CSR) matrix.values = d->stored;
     if (d->storage == DENSE_FLOAT32) matrix.precision = SVM_FLOAT32, matrix.values = d->single;
     svm_metric metric = d->formula.transform == SVM_RBF ? SVM_DISTANCE : SVM_PRODUCT;
-    bool compress = d->storage == COMPRESSED || d->storage == CSR;
+    bool compress = is_compressed(d->storage);
     svm_status status = svm_points_from_matrix(&matrix, d->centre, metric, compress, monitor, &d->points);
-    if (status != SVM_OK || d->storage != BYTES) return status;
-    status = svm_points_find_bytes(d->points, 1.0 / 256, SVM_FLOAT64, monitor);
+    bool binary = d->storage == BINARY && metric == SVM_DISTANCE;
+    if (status != SVM_OK || !(binary || d->storage == BYTES)) return status;
+    status = svm_points_find_bytes(d->points, binary ? 0.5 : 1.0 / 256, SVM_FLOAT64, monitor);
     CHECK(status != SVM_OK || svm_points_use_bytes(d->points, SVM_FLOAT64));
     return status;
 }

@@ -23,7 +23,7 @@ void on_each_instruction_set(void (*test)(void));
 /* Uniform on [-1, 1). */
 double draw(uint64_t *state);
 
-typedef enum { DENSE, DENSE_FLOAT32, BYTES, COMPRESSED, CSR, TABLE, FUNCTION, N_STORAGES } storage;
+typedef enum { DENSE, DENSE_FLOAT32, BYTES, BINARY, COMPRESSED, CSR, TABLE, FUNCTION, N_STORAGES } storage;
 
 typedef struct {
     int32_t n_rows, n_features;

@@ -10,6 +10,8 @@ from svmcore._typing import Array, Matrix
 _Transform: TypeAlias = tuple[str, float, int, float]
 
 FAR: int
+MOST_BINARY_FEATURES: int
+MOST_ONES: int
 
 def get_threads() -> int: ...
 def set_threads(count: int) -> None: ...
@@ -32,7 +34,7 @@ class Weights:
 
 def points_from_matrix(X: Matrix, centre: Array, metric: str, compress: bool) -> Points: ...
 def points_from_bytes(
-    X: Array, centre: Array, metric: str, step: float, precision: int
+    X: Any, centre: Array, metric: str, compress: bool, step: float, precision: int
 ) -> Points: ...
 def points_from_table(K: Array, diagonal: Array | None = None) -> Points: ...
 def points_from_function(

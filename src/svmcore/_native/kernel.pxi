@@ -7,7 +7,7 @@ cdef extern from "svmcore.h" nogil:
     ctypedef enum svm_transform:
         SVM_LINEAR, SVM_POLYNOMIAL, SVM_RBF, SVM_SIGMOID
 
-    enum: SVM_FAR
+    enum: SVM_FAR, SVM_MOST_BINARY_FEATURES, SVM_MOST_ONES
 
     ctypedef struct svm_table:
         svm_precision precision
@@ -55,7 +55,7 @@ cdef extern from "svmcore.h" nogil:
     svm_status svm_block(const svm_piece *, bool, const svm_monitor *, void *)
     svm_status svm_apply(const svm_piece *, const svm_weights *, const svm_monitor *, double *)
 
-FAR = SVM_FAR
+FAR, MOST_BINARY_FEATURES, MOST_ONES = SVM_FAR, SVM_MOST_BINARY_FEATURES, SVM_MOST_ONES
 
 cdef dict METRICS = {
     "distance": SVM_DISTANCE, "product": SVM_PRODUCT, "centred product": SVM_CENTRED_PRODUCT
@@ -123,9 +123,9 @@ def points_from_matrix(X, const double[::1] centre, str metric, bint compress):
     return points
 
 
-def points_from_bytes(X, centre, str metric, double step, int precision):
-    """Return dense points that use bytes for kernels of up to `precision` bits, if they can."""
-    cdef Points points = points_from_matrix(X, centre, metric, False)
+def points_from_bytes(X, centre, str metric, bint compress, double step, int precision):
+    """Return points that use bytes for kernels of up to `precision` bits, if they can."""
+    cdef Points points = points_from_matrix(X, centre, metric, compress)
     cdef Monitor monitor = Monitor()
     cdef svm_precision highest = SVM_FLOAT64 if precision == 64 else SVM_FLOAT32
     cdef svm_status status

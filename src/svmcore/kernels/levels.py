@@ -1,7 +1,8 @@
 """Features on a common grid of at most 256 levels, such as pixels, counts or fingerprints.
 
-Some CPUs multiply bytes four times as fast as float32, and the sums are exact. A sample suggests
-the grid; the core checks every entry against it.
+Some CPUs multiply bytes four times as fast as float32, and the sums are exact. With two levels, of
+which the upper is the rarer, any CPU can count distances in bytes. A sample suggests the grid; the core
+checks every entry against it.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from svmcore._native import core
 from svmcore._typing import Array, Matrix
@@ -35,19 +37,38 @@ def _grid(sample: Array) -> tuple[float, float] | None:
     return (levels[0], span / n_steps) if fits else None
 
 
-class Levels:
-    """Dense rows that the core also holds as bytes."""
+def _binary_grid(sample: Matrix) -> tuple[float, float] | None:
+    """Return the same, if the sample has two values and the larger is the rarer."""
+    is_sparse = sparse.issparse(sample)
+    values, least = (sample.data, 0.0) if is_sparse else (sample, float(sample.min()))
+    upper = values[values != least]
+    if not 0 < len(upper) / sample.shape[0] <= min(sample.shape[1] / 2, core.MOST_ONES):
+        return None
+    step = float(upper[0]) - least
+    return (least, step) if (upper == upper[0]).all() and _STEPS[0] < step < _STEPS[1] else None
 
-    def __init__(self, X: Array, metric: str, gamma: float, least: float, step: float) -> None:
-        self._X, self._gamma = X, gamma
+
+class Levels:
+    """Rows that the core also holds as bytes. `binary` ones are compressed."""
+
+    def __init__(
+        self, X: Matrix, metric: str, gamma: float, least: float, step: float, binary: bool = False
+    ) -> None:
+        self._X, self._gamma, self._binary = X, gamma, binary
         self._centre, self._metric, self._step = np.full(X.shape[1], least), metric, step
         self.points = self._points(X, 64)
 
     @classmethod
     def of(cls, X: Matrix, metric: str, gamma: float) -> Levels | None:
         """Return the source if X lies on a grid and that pays."""
-        large = isinstance(X, np.ndarray) and X.size > SMALL_ENTRIES
-        if not (large and X.shape[1] >= _LEAST_FEATURES and core.multiplies_bytes()):
+        if X.shape[0] * X.shape[1] <= SMALL_ENTRIES:
+            return None
+        countable = metric == "distance" and X.shape[1] <= core.MOST_BINARY_FEATURES
+        if countable and (grid := _binary_grid(sample_rows(X))):
+            source = cls(X, metric, gamma, *grid, binary=True)
+            if source.points.byte_precision:
+                return source
+        if sparse.issparse(X) or X.shape[1] < _LEAST_FEATURES or not core.multiplies_bytes():
             return None
         grid = _grid(sample_rows(X))
         if grid is None or (metric != "distance" and grid[0] != 0):
@@ -60,12 +81,13 @@ class Levels:
         """The same rows, as columns for data that leaves the grid."""
         return Features(self._X, self._metric, self._gamma)
 
-    def _points(self, X: Array, precision: int) -> core.Points:
-        return core.points_from_bytes(X, self._centre, self._metric, self._step, precision)
+    def _points(self, X: Matrix, precision: int) -> core.Points:
+        layout = self._centre, self._metric, self._binary
+        return core.points_from_bytes(X, *layout, self._step, precision)
 
     def rows(self, X: Matrix) -> core.Points:
         """Return points that use bytes as these do, or else rows for `as_floats`."""
-        if isinstance(X, np.ndarray):
+        if self._binary or isinstance(X, np.ndarray):
             points = self._points(X, self.points.byte_precision)
             if points.byte_precision == self.points.byte_precision:
                 return points
