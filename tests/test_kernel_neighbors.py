@@ -179,3 +179,30 @@ def test_few_queries_on_much_data(k):
     model = KernelNeighborsRegressor().fit(X, X[:, 0], np.arange(3000) >= 1500)
     assert_array_equal(model.X_fit_, half)
     assert_allclose(model.bandwidth_, np.sqrt(half.var(axis=0).mean()) * 1500 ** (-1 / 804))
+
+
+def long_rows(kind):
+    rng = np.random.default_rng(0)
+    X, Z = rng.normal(size=(6000, 150)), rng.normal(size=(1100, 150))
+    if kind == "near ties":  # Float32 cannot tell the rows of a clump apart.
+        X = X[rng.integers(1000, size=6000)] + 1e-7 * X
+    elif kind == "far cluster":
+        X[:2000] += 1e4
+        Z[::3] += 1e4
+    elif kind == "counts":
+        X, Z = np.sign(X), np.sign(Z)
+    scale = {"huge": 1e30, "tiny": 1e-30}.get(kind, 1)
+    dtype = np.float32 if kind == "float32" else np.float64
+    return (scale * X).astype(dtype), (scale * Z).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "float32", "near ties", "far cluster", "counts", "huge", "tiny"]
+)
+def test_a_search_that_begins_in_float32_is_exact(instruction_set, kind):
+    X, Z = long_rows(kind)
+    index, checked = NeighborIndex(X), slice(None, None, 11)
+    assert index._screening_pays(Z, 12)
+    found, squared = index.nearest(Z, 5), cdist(Z[checked], X, "sqeuclidean")
+    assert_array_equal(found.rows[checked], np.argsort(squared, kind="stable")[:, :5])
+    assert_allclose(found.squared[checked], np.sort(squared)[:, :5], rtol=1e-9)

@@ -4,11 +4,14 @@
 #include "neighbors/neighbors.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernel/operator.h"
 #include "neighbors/heap.h"
+#include "runtime/pool.h"
 #include "simd/extremes.h"
+#include "simd/packing.h"
 
 enum { PANEL = SVM_PANEL_BYTES / sizeof(double) };
 
@@ -23,21 +26,27 @@ static void clear_heaps(const void *context, const svm_tile *tile)
     }
 }
 
-static void select_tile(const void *context, const svm_tile *tile)
+static inline void select_from(const void *heaps, const svm_tile *tile, svm_precision precision)
 {
-    const double *closeness = (const double *)tile->values;
-    double best[PANEL], *to_beat = tile->scratch;
-    SVM_PICK(svm_extremes, SVM_FLOAT64)->largest(closeness, tile->count, tile->lanes, best);
+    _Alignas(64) char best[SVM_PANEL_BYTES];
+    double *to_beat = tile->scratch;
+    SVM_PICK(svm_extremes, precision)->largest(tile->values, tile->count, tile->lanes, best);
     for (int32_t lane = 0; lane < tile->lanes; lane++) {
-        if (best[lane] <= to_beat[lane]) continue;
-        svm_heap row = svm_heap_of(context, tile->first_row + lane);
+        if (svm_read(best, precision, lane) <= to_beat[lane]) continue;
+        svm_heap row = svm_heap_of(heaps, tile->first_row + lane);
         for (int32_t c = 0; c < tile->count; c++) {
-            double squared = -2 * closeness[c * PANEL + lane];
+            double squared = -2 * svm_read(tile->values + c * SVM_PANEL_BYTES, precision, lane);
             if (squared < row.squared[0])
                 svm_heap_replace_top(row, squared, tile->first_column + c);
         }
         to_beat[lane] = row.squared[0] / -2;
     }
+}
+
+static void select_tile(const void *context, const svm_tile *tile)
+{
+    if (tile->precision == SVM_FLOAT32) select_from(context, tile, SVM_FLOAT32);
+    else select_from(context, tile, SVM_FLOAT64);
 }
 
 static void sort_heaps(const void *context, const svm_tile *tile)
@@ -54,9 +63,51 @@ svm_status svm_nearest(const svm_piece *piece, int32_t k, const svm_monitor *mon
                                .consume = select_tile,
                                .end = sort_heaps,
                                .context = &all,
-                               .scratch_bytes = SVM_PANEL_BYTES,
+                               .scratch_bytes = svm_padded(1) * sizeof(double),
                                .cycles = 0.25};
     return svm_reduce(piece, monitor, selecting);
+}
+
+/* ---- Chosen distances ---- */
+
+typedef struct {
+    svm_run *run;
+    const svm_matrix *rows, *queries;
+    const int32_t *chosen;
+    int32_t k;
+    double *squared;
+} measuring;
+
+static void measure_queries(void *context, svm_job *job)
+{
+    const measuring *task = context;
+    const svm_packing_kernels *kernels = SVM_PICK(svm_packing, SVM_FLOAT64);
+    int64_t d = task->rows->n_features;
+    double *z = svm_allocate(task->run, 2 * d, sizeof *z);
+    for (int64_t query; (query = svm_claim(job)) >= 0;) {
+        svm_vector difference = {z + d, NULL, d};
+        for (int64_t f = 0; f < d; f++)
+            z[f] = svm_read(task->queries->values, task->queries->precision, query * d + f);
+        for (int64_t at = query * task->k; at < (query + 1) * task->k; at++) {
+            task->squared[at] = INFINITY;
+            if (task->chosen[at] < 0) continue;
+            kernels->pack_rows(task->rows, z, task->chosen + at, 1, z + d);
+            task->squared[at] = svm_dot(difference, difference.values);
+        }
+    }
+    free(z);
+}
+
+svm_status svm_chosen_distances(const svm_matrix *rows, const svm_matrix *queries,
+                                const int32_t *chosen, int32_t k, const svm_monitor *monitor,
+                                double *squared)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    measuring task = {&run, rows, queries, chosen, k, squared};
+    double cycles = (double)queries->n_rows * k * rows->n_features / 2;
+    svm_parallel(&run, queries->n_rows, cycles, measure_queries, &task);
+    return svm_run_end(&run);
 }
 
 /* ---- Shifted sums ---- */

@@ -2,6 +2,8 @@
 
 cdef extern from "neighbors/neighbors.h" nogil:
     svm_status svm_nearest(const svm_piece *, int32_t, const svm_monitor *, double *, int32_t *)
+    svm_status svm_chosen_distances(const svm_matrix *, const svm_matrix *, const int32_t *,
+                                    int32_t, const svm_monitor *, double *)
     svm_status svm_shifted_sums(const svm_piece *, double, const svm_weights *,
                                 const svm_monitor *, double *)
 
@@ -17,7 +19,7 @@ cdef extern from "neighbors/tree.h" nogil:
 
 cdef svm_piece distance_piece(Points points, const int32_t[::1] rows, Columns columns) except *:
     require("distance" in points.space, "Neighbours need points with the distance metric.")
-    require(columns.dtype == np.float64 and columns.count > 0, "Neighbours need float64 columns.")
+    require(columns.count > 0, "Neighbours need columns.")
     return as_piece(("linear", 1, 1, 0), points, rows, columns)
 
 
@@ -40,11 +42,29 @@ def nearest(Points points not None, const int32_t[::1] rows, Columns columns not
     return result
 
 
+def chosen_distances(X, Z, const int32_t[:, ::1] chosen not None):
+    cdef Matrix rows = Matrix(X), queries = Matrix(Z)
+    cdef Monitor monitor = Monitor()
+    cdef svm_status status
+    require(rows.c.row_start == queries.c.row_start == NULL and X.shape[1] == Z.shape[1]
+            and chosen.shape[0] == len(Z), "Queries must be dense, with the rows' features.")
+    require(np.max(chosen) < len(X), "An index points outside its array.")
+    result = np.empty((chosen.shape[0], chosen.shape[1]))
+    cdef double[:, ::1] squared = result
+    with nogil:
+        status = svm_chosen_distances(
+            &rows.c, &queries.c, &chosen[0, 0], chosen.shape[1], &monitor.c, &squared[0, 0]
+        )
+    monitor.check(status)
+    return result
+
+
 def shifted_sums(Points points not None, const int32_t[::1] rows, Columns columns not None,
                  double gamma, Weights weights not None):
     cdef svm_piece piece = distance_piece(points, rows, columns)
     cdef Monitor monitor = Monitor()
     cdef svm_status status
+    require(columns.dtype == np.float64, "Shifted sums need float64 columns.")
     require(weights.count == columns.count, "V needs one row for each column of K.")
     result = np.empty((piece.n_rows, weights.c.n_outputs))
     cdef double[:, ::1] out = result

@@ -37,6 +37,7 @@ _SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.
 _BLOCKS = 6  # The basis restarts when it holds this many blocks.
 _SETUP_PRODUCTS = 0.5  # What the low-rank factor may cost.
 _START_NOISE = 1e-3  # Gives the start a part along any eigenvector that the factor missed.
+_START_ERROR = 16  # The start's error, in the factor's least value over the last wanted one.
 _LEAST_GAP = 0.1  # The preconditioner's poles keep this relative distance from a Ritz value.
 _LEAST_LEAD = 3  # Of a Ritz value over the factor's least, for the preconditioner to help.
 _ROUNDING = 1e-14
@@ -227,7 +228,10 @@ def _davidson(
     width = count + _SPARE
     space = _Subspace(gram, _BLOCKS * max(width, 4 * _SPARE))
     noise = np.random.default_rng(0).uniform(-1, 1, (width, gram.size))
-    space.extend(sketch.vectors(width) + _START_NOISE / math.sqrt(gram.size) * noise, rough=False)
+    # An exact start is wasted if the rough products of its corrections will spoil it.
+    least, last = sketch.values[-1:].sum(), sketch.values[count - 1 : count].sum()
+    rough = bool(_START_ERROR * least * gram.rough_error > tol * last**2)
+    space.extend(sketch.vectors(width) + _START_NOISE / math.sqrt(gram.size) * noise, rough)
     trace = np.abs(gram.diagonal).sum()
 
     n_iter = 1

@@ -201,7 +201,8 @@ class Gram:
 
         def multiply(tiles: list[_Tile]) -> Array:
             cost = sum(tile.nbytes for *_, tile in tiles) * (2 * BYTE_COST + V.shape[1] / 2)
-            return np.sum(in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost), 0)
+            parts = in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost)
+            return functools.reduce(np.add, parts)
 
         result = np.zeros(V.shape)
         passing: list[_Tile] = []

@@ -4,7 +4,7 @@ Weights are always taken relative to the nearest row's, so they cannot all under
 
 The operator expands d² = ‖x‖² + ‖z‖² − 2 x·z about the data's centre, which cancels for a query
 that is much nearer to its neighbours than to the centre. Such queries on dense data are redone from
-differences.
+differences. On long dense rows, float32 picks the contenders, and differences rank them.
 """
 
 from __future__ import annotations
@@ -33,6 +33,11 @@ _LEAST_TREE_ROWS = 100  # ... if it has a few leaves.
 _PROBES = 16  # Rows, and neighbours of each, that tell the data's dimension.
 _FEW_QUERIES = 8  # The core gives these a single thread, which waits for memory.
 _SHARD_BYTES = 2**23  # Rows that repay a thread of their own, for few queries.
+_SPARE, _SPARE_SHARE = 6, 0.25  # Room for more contenders than neighbours.
+_CONTENDER_ROWS, _CONTENDER_ENTRIES = 40, 40_000  # Float32 saves as much on these as one costs.
+_WIDEST_SCREENED = 4096  # Beyond this, the bound on float32's error leaves most queries in doubt.
+_TRIAL_QUERIES, _MOST_DOUBT = 64, 0.3  # So can ties and far clusters, which a trial shows.
+_FLOAT32_NORMS = 1e-12, 1e24  # The range of the largest squared norm.
 _LARGEST_GAMMA = 1e300
 
 
@@ -105,6 +110,11 @@ class NeighborIndex:
         return core.Columns(self._source.points, index, np.float64)
 
     @functools.cached_property
+    def _rough_columns(self) -> core.Columns:
+        index = np.arange(self.X.shape[0], dtype=np.int32)
+        return core.Columns(self._source.points, index, np.float32)
+
+    @functools.cached_property
     def _shards(self) -> list[tuple[int, core.Columns]]:
         """Consecutive rows for each thread, with the number of the first."""
         index = np.arange(self.X.shape[0], dtype=np.int32)
@@ -119,10 +129,14 @@ class NeighborIndex:
     def _queries(self, Z: Matrix) -> tuple[core.Points, Array, core.Columns]:
         return self._source.rows(Z), np.arange(Z.shape[0], dtype=np.int32), self._columns
 
+    def _norms(self, Z: Matrix) -> Array:
+        """Return ‖z − centre‖² for each query."""
+        first = np.zeros((Z.shape[0], 1), dtype=np.int32)
+        return core.chosen_distances(self._source.centre[None], dense(Z), first)[:, 0]
+
     def _resolution(self, Z: Matrix) -> Array:
         """Return the least d² that the expansion gives accurately for each query."""
-        offsets = dense(Z) - self._source.centre
-        return np.einsum("ij,ij->i", offsets, offsets) / _CANCELLATION
+        return self._norms(Z) / _CANCELLATION
 
     @functools.cached_property
     def _tree_pays(self) -> bool:
@@ -163,16 +177,55 @@ class NeighborIndex:
         best = np.argsort(squared, axis=1, kind="stable")[:, :k]
         return Neighbors(np.take_along_axis(squared, best, 1), np.take_along_axis(index, best, 1))
 
-    def nearest(self, Z: Matrix, k: int) -> Neighbors:
-        """Return the k nearest rows of each query, or all rows if there are fewer."""
-        k = min(k, self.X.shape[0])
-        if self._tree_pays:
-            return self._search_tree(Z, k)
+    def _search_exactly(self, Z: Matrix, k: int) -> Neighbors:
         squared, index = self._sweep(Z, k)
         require_finite(squared)
         if self._dense and (unsure := squared[:, -1] < self._resolution(Z)).any():
             squared[unsure], index[unsure] = self._search_tree(Z[unsure], k)
         return Neighbors(squared, index)
+
+    def _screen(self, Z: Array, k: int, room: int) -> tuple[Neighbors, float]:
+        """Search in float32 first. Also return the share of queries that it did not settle."""
+        points, (least, most) = self._source.rows(Z), _FLOAT32_NORMS
+        if not least < max(points.largest_norm, self._source.points.largest_norm) < most:
+            return self._search_exactly(Z, k), 1.0
+        queries = np.arange(len(Z), dtype=np.int32)
+        rough, index = core.nearest(points, queries, self._rough_columns, room)
+        # Each addition may cost d² a roundoff of (‖x‖ + ‖z‖)², and ‖x‖ ≤ ‖z‖ + d about the centre.
+        # An epsilon covers both sides of a comparison, and a tenth more that d is rough too.
+        lengths = 2 * np.sqrt(self._norms(Z) + least**2) + np.sqrt(rough[:, k - 1])
+        limits = rough[:, k - 1] + 1.1 * (Z.shape[1] + 5) * np.finfo(np.float32).eps * lengths**2
+        unsure = rough[:, -1] <= limits
+        index[(rough > limits[:, None]) | unsure[:, None]] = -1
+        squared = core.chosen_distances(self.X, Z, index)
+        best = np.lexsort((index, squared))[:, :k]
+        squared, index = np.take_along_axis(squared, best, 1), np.take_along_axis(index, best, 1)
+        if unsure.any():
+            squared[unsure], index[unsure] = self._search_exactly(Z[unsure], k)
+        return Neighbors(squared, index), float(unsure.mean())
+
+    def _screening_pays(self, Z: Matrix, room: int) -> bool:
+        X, n_features = self.X, self.X.shape[1]
+        if not (self._dense and X.flags.c_contiguous and isinstance(Z, np.ndarray)):
+            return False
+        large = X.size >= room * (_CONTENDER_ROWS * n_features + _CONTENDER_ENTRIES)
+        suitable = len(Z) > _FEW_QUERIES and n_features <= _WIDEST_SCREENED
+        return large and suitable and not self._source.compressed
+
+    def nearest(self, Z: Matrix, k: int) -> Neighbors:
+        """Return the k nearest rows of each query, or all rows if there are fewer."""
+        k = min(k, self.X.shape[0])
+        if self._tree_pays:
+            return self._search_tree(Z, k)
+        room = k + _SPARE + int(_SPARE_SHARE * k)
+        if not self._screening_pays(Z, room):
+            return self._search_exactly(Z, k)
+        if len(Z) <= 16 * _TRIAL_QUERIES:
+            return self._screen(Z, k, room)[0]
+        first, doubt = self._screen(Z[:_TRIAL_QUERIES], k, room)
+        Z = Z[_TRIAL_QUERIES:]
+        rest = self._screen(Z, k, room)[0] if doubt < _MOST_DOUBT else self._search_exactly(Z, k)
+        return Neighbors(*map(np.vstack, zip(first, rest, strict=True)))
 
     def squared_distances(self, Z: Matrix) -> Array:
         """Return d² from each query to every row."""
