@@ -42,7 +42,7 @@ _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
 # A factor is tried after so many doublings of SMO's steps. The last may cost many times those.
 _CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
 # After so many doublings, a margin is given up if the gap is so many times as large.
-_LOST_MARGIN, _LOST_RATIO = 2, 100
+_LOST_MARGIN, _LOST_RATIO = 2, 5
 # The first round near the margin, and all of them, may cost so many times SMO's steps so far.
 _FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
@@ -217,15 +217,15 @@ def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
 
 
 def _margin_is_lost(batch: _Batch, k: int) -> bool:
-    """Whether the gap still dwarfs the margin, and too many variables are free for a round.
+    """Whether the gap still exceeds the margin, and too many variables are free for a round.
 
-    Both then fall together, for more steps than SMO may take.
+    A doubling of SMO's steps gains at most about a digit, so the step limit would come first.
     """
     if not batch.problems.relative_tol or batch.settings.max_iter >= 0:
         return False
     chosen, found = np.array([k]), batch.solutions
     problem, beta = batch.problems.take(chosen), found.take(batch.problems, chosen).beta
-    margin = problem.gap_to_reach(found.multipliers[k]) / problem.tol[0]
+    margin = np.ptp(found.multipliers[k]) / 2
     return bool(found.gap[k] > _LOST_RATIO * margin) and math.isinf(first_round_cost(problem, beta))
 
 
