@@ -84,7 +84,7 @@ svm_status svm_points_from_function(const svm_function *function, int32_t count,
 void svm_points_free(svm_points *points);
 
 enum { SVM_MOST_BYTES = 16384 }; /* features whose sums fit 32 bits */
-/* Binary points: a wider panel outgrows the cache, and more ones could differ in over 255 places. */
+/* Binary points: a wider panel outgrows the cache, and more ones could differ in 256 places. */
 enum { SVM_MOST_BINARY_FEATURES = 4096, SVM_MOST_ONES = 127 };
 
 /* If dense points are centre + step * bytes, to the rounding error of a precision up to `highest`,
@@ -185,9 +185,16 @@ typedef struct {
     double seconds_in_apply; /* reported only; no decision depends on time */
 } svm_solution;
 
+/* Cached kernel values that one solve leaves to the next, which uses them if its variables have the
+ * same points. All its solves must have one kernel and data set, and run one at a time. */
+typedef struct svm_kept_cache svm_kept_cache;
+svm_kept_cache *svm_kept_cache_new(void); /* NULL if out of memory */
+void svm_kept_cache_free(svm_kept_cache *kept_cache);
+
 typedef struct {
     size_t cache_bytes; /* for the whole batch */
     bool shrinking;
+    svm_kept_cache *kept_cache; /* may be NULL; only a batch of one problem uses it */
 } svm_settings;
 
 /* Solve a batch of problems over the same points. Results do not depend on the thread count. */

@@ -1,7 +1,7 @@
 /* Distances between sparse points whose coordinates are 0 or one common step.
  *
  * A line of a panel gives each row one byte, so a single addition counts a column's feature for all
- * of them. Row r has byte r / n of word r % n, where the line's n words are as wide as the precision.
+ * of them. Row r has byte r / n of word r % n, where the n words are as wide as the precision.
  * After the features' lines come one of zeros and one with each row's number of features. A column
  * lists the byte offsets of its features' lines, padded with that of the zeros to whole runs.
  */

@@ -226,7 +226,8 @@ INLINE void add_summands(const svm_design *design, svm_summand summand, const in
         UNROLL for (int j = 0; j < ABREAST; j++) times[j] = f[j] * x[j][k];
         add_abreast(design, x, times, k - k % WIDE_LANES, offset, out + k * width);
     }
-    if (design->n_offsets) out[offset * width + offset] += scale * scale * (f[0] + f[1] + f[2] + f[3]);
+    if (design->n_offsets)
+        out[offset * width + offset] += scale * scale * (f[0] + f[1] + f[2] + f[3]);
 }
 
 static void sum(const svm_design *shared, svm_summand summand, const double *factor,
@@ -241,8 +242,8 @@ static void sum(const svm_design *shared, svm_summand summand, const double *fac
             count += factor[i] != 0;
         }
         bool scattered = 4 * count < PICK_BLOCK;
-        bool abreast = (summand == SVM_SUM_ROWS || summand == SVM_SUM_OUTER) && !design.matrix.features &&
-                       (last <= design.split || first >= design.split);
+        bool abreast = (summand == SVM_SUM_ROWS || summand == SVM_SUM_OUTER) &&
+                       !design.matrix.features && (last <= design.split || first >= design.split);
         int32_t j = 0;
         for (; abreast && j + ABREAST <= count; j += ABREAST)
             add_summands(&design, summand, picked + j, factor, out);

@@ -132,7 +132,8 @@ static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
         count = depth - begin < LONE_FEATURES + LANES ? depth - begin : LONE_FEATURES;
         for (int64_t k = 0; k < count; k++) x[k] = lines[(begin + k) * PANEL];
         vec_whole is_new;
-        UNROLL for (int lane = 0; lane < LANES; lane++) is_new[lane] = -(lane + count % LANES >= LANES);
+        UNROLL for (int lane = 0; lane < LANES; lane++)
+            is_new[lane] = -(lane + count % LANES >= LANES);
         const real *z = values + begin;
         for (int32_t c = 0; c < columns->count; c++, z += depth)
             metrics[c] += differences ? lone_sum(true, x, z, count, is_new) / -2

@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "smo/kept_cache.h"
 #include "smo/merge.h"
 #include "smo/solver.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     const svm_problem *problems;
     svm_solution *solutions;
     svm_ranked *by_size;
+    svm_kept_cache *kept;
     int32_t n_problems;
     atomic_llong next;
 } batch;
@@ -33,9 +35,12 @@ static void run_lane(void *context, svm_job *job)
             const svm_problem *problem = &task->problems[task->by_size[k].item];
             svm_solution *solution = &task->solutions[task->by_size[k].item];
             if (svm_run_stopped(solver.run) ||
-                !svm_merge(solver.run, solver.points, problem, solution, &merged) ||
-                !svm_solve_one(&solver, &merged.problem, &merged.solution))
+                !svm_merge(solver.run, solver.points, problem, solution, &merged))
                 break;
+            solver.cache.n_rows = 0;
+            if (task->kept) svm_take_cache(task->kept, &merged.problem, &solver.cache);
+            if (!svm_solve_one(&solver, &merged.problem, &merged.solution)) break;
+            if (task->kept) svm_leave_cache(solver.run, task->kept, &merged.problem, &solver.cache);
             svm_unmerge(&merged, problem, solution);
             atomic_fetch_add(&solver.run->finished, 1);
         }
@@ -88,6 +93,7 @@ svm_status svm_solve(const svm_points *points, const svm_kernel *kernel,
             .problems = problems,
             .solutions = solutions,
             .by_size = by_size,
+            .kept = n_problems == 1 ? settings->kept_cache : NULL,
             .n_problems = n_problems,
         };
         svm_parallel(&run, (int64_t)n_lanes, PROBLEM_CYCLES * n_problems, run_lane, &task);

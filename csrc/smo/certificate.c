@@ -22,7 +22,7 @@ static const double SUMMING_VARIANCE = 4;
  * little, and a small share of it covers the likely extremes. */
 static const double LOST = 2, LIKELY_SHARE = 0.1;
 /* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
-static const double NOTABLE_ERROR = 0.1, DEAR_CYCLES = 8;
+static const double NOTABLE_ERROR = 0.1, WEIGHED_CYCLES = 8;
 
 /* The terms |beta - certified| m that have entered the residuals since the last certificate. */
 typedef struct {
@@ -72,7 +72,7 @@ static bool weighing_pays(const svm_solver *s, double error)
            s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
            svm_count(&s->active.variables) == s->problem.size &&
            error > NOTABLE_ERROR * s->problem.tol &&
-           svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > DEAR_CYCLES;
+           svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > WEIGHED_CYCLES;
 }
 
 static bool add_search_errors(svm_solver *s)

@@ -85,8 +85,11 @@ static bool pack_active(svm_solver *s, bool keep_cache)
     svm_active *active = &s->active;
     int32_t count = svm_count(&active->variables);
     active->cached = svm_cache_pays(s, count);
+    bool still_holds = count == s->problem.size && count == s->cache.n_rows &&
+                       s->precision == s->cache.precision;
     if (active->cached && keep_cache) svm_cache_keep(&s->cache, s->rows, count);
-    else if (active->cached && !svm_cache_reset(s->run, &s->cache, count, s->precision))
+    else if (active->cached && !still_holds &&
+             !svm_cache_reset(s->run, &s->cache, count, s->precision))
         return false;
     active->precision = s->precision;
     active->packed = s->points->kind != SVM_SPARSE ||

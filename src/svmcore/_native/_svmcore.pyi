@@ -46,6 +46,9 @@ def block(
 def apply(
     transform: _Transform, points: Points, rows: Array, columns: Columns, weights: Weights
 ) -> Array: ...
+
+class KeptCache: ...
+
 def solve(
     transform: _Transform,
     points: Points,
@@ -57,6 +60,7 @@ def solve(
     cache_bytes: int,
     shrinking: bool,
     report: Callable[[int, float], None] | None,
+    kept: KeptCache | None,
 ) -> Array: ...
 def tally(decisions: Array, n_classes: int, bar: float) -> Array: ...
 def apply_mirrored(

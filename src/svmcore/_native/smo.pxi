@@ -26,10 +26,15 @@ cdef extern from "svmcore.h" nogil:
         int64_t steps, entries
         double seconds_in_apply
 
+    ctypedef struct svm_kept_cache
+
     ctypedef struct svm_settings:
         size_t cache_bytes
         bool shrinking
+        svm_kept_cache *kept_cache
 
+    svm_kept_cache *svm_kept_cache_new()
+    void svm_kept_cache_free(svm_kept_cache *)
     svm_status svm_solve(const svm_points *, const svm_kernel *, const svm_settings *,
                          const svm_problem *, int32_t, const svm_monitor *, svm_solution *)
 
@@ -68,14 +73,34 @@ cdef int describe_problems(problems, const int64_t[::1] max_steps, int32_t n_poi
     return 0
 
 
+cdef class KeptCache:
+    """Kernel values that a solve leaves to the next. It serves one thread at a time."""
+
+    cdef svm_kept_cache *c
+    cdef tuple kernel
+
+    def __dealloc__(self):
+        svm_kept_cache_free(self.c)
+
+    cdef svm_kept_cache *of(self, tuple transform, Points points) except NULL:
+        if self.c == NULL or self.kernel != (transform, points):
+            svm_kept_cache_free(self.c)
+            self.c, self.kernel = svm_kept_cache_new(), (transform, points)
+        if self.c == NULL:
+            raise MemoryError
+        return self.c
+
+
 def solve(tuple transform, Points points not None, problems, const int64_t[::1] max_steps,
           double[::1] beta, double[::1] outputs, double[::1] rounding, size_t cache_bytes,
-          bint shrinking, report):
+          bint shrinking, report, KeptCache kept):
     """Update beta, outputs and rounding in place; return a row of figures for each problem."""
     cdef Py_ssize_t k, count = max_steps.shape[0]
     cdef const int64_t[::1] offsets = problems.offsets
     cdef svm_kernel kernel = as_kernel(transform)
-    cdef svm_settings settings = svm_settings(cache_bytes, shrinking)
+    cdef svm_settings settings = svm_settings(cache_bytes, shrinking, NULL)
+    if kept is not None:
+        settings.kept_cache = kept.of(transform, points)
     cdef Monitor monitor = Monitor(report)
     cdef svm_status status
     require(points.solvable, "The solver needs a square kernel with a known diagonal.")

@@ -1,8 +1,8 @@
 """Features on a common grid of at most 256 levels, such as pixels, counts or fingerprints.
 
 Some CPUs multiply bytes four times as fast as float32, and the sums are exact. With two levels, of
-which the upper is the rarer, any CPU can count distances in bytes. A sample suggests the grid; the core
-checks every entry against it.
+which the upper is the rarer, any CPU can count distances in bytes. A sample suggests the grid; the
+core checks every entry against it.
 """
 
 from __future__ import annotations

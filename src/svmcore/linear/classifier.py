@@ -17,7 +17,7 @@ from svmcore.linear.base import LinearSVM
 from svmcore.linear.intercept import check_intercept
 from svmcore.solvers.crammer_singer import solve_crammer_singer
 from svmcore.solvers.design import Design, compressed_if_empty
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
+from svmcore.solvers.linear_problem import LinearProblem
 
 
 def _hinge(design: Design, positive: Array, costs: Array, squared: bool) -> LinearProblem:

@@ -16,7 +16,8 @@ from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_labels, check_real_y, check_X
 from svmcore.methods._local import BANDWIDTH, LocalEstimator
 from svmcore.methods._shared import explaining_overflow
-from svmcore.solvers.neighbors import Voters, gamma_of
+from svmcore.solvers.neighbors import gamma_of
+from svmcore.solvers.votes import Voters
 
 _DENSE_CLASSES = 8  # Up to here a row of zeros and a one is quicker to add than a sparse one.
 

@@ -1,8 +1,8 @@
 """Paths of kernel SVMs.
 
 Along C, nu and epsilon the dual problems keep their variables, so each solve starts from the last
-one's β and Kβ. Where `storage` finds that it pays, kernel values are stored once, for all folds if
-they have the same kernel. One pass over the held-out rows serves the whole path.
+one's β, Kβ and cache. Where `storage` finds that it pays, kernel values are stored once, for all
+folds if they have the same kernel. One pass over the held-out rows serves the whole path.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import _num_samples
 
+from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
@@ -23,6 +24,7 @@ from svmcore.search.path import Fitted, Job, Path, Whole, answering, variant
 from svmcore.search.storage import Choice, Storage, Stored
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.narrow import NarrowKernel
+from svmcore.solvers.smo import Settings
 from svmcore.svm.base import Machines, Training
 from svmcore.svm.svc import NuSVC
 from svmcore.svm.svr import NuSVR
@@ -123,7 +125,9 @@ class _KernelPath:
                 return choice, whole._replace(X=base._check_X(whole.X))
         return self.storage.choose(self.operator, n_rows, len(self.models), size), None
 
-    def _solve_one(self, model: Any, problems: DualProblems, last: _Solved | None) -> Solutions:
+    def _solve_one(
+        self, model: Any, problems: DualProblems, last: _Solved | None, settings: Settings
+    ) -> Solutions:
         start, levels = Start.at(problems), np.zeros(len(problems))
         if last and self.warm:
             start = _next_start(last.problems, last.found, problems, model._C / last.C)
@@ -136,12 +140,14 @@ class _KernelPath:
             if not converged:  # The path only gets harder.
                 self.stored = None
         if isinstance(self.stored, KernelOperator):
-            return model._solve(self.stored, placed, start, self.settings)
-        return model._solve(self.operator, problems, start, self.settings)
+            return model._solve(self.stored, placed, start, settings)
+        return model._solve(self.operator, problems, start, settings)
 
     def solve(self, report: Report | None = None) -> list[Machines]:
         """Return each model's machines."""
-        self.settings = self.base._settings(report)
+        settings = self.base._settings(report)
+        if self.warm:
+            settings = settings._replace(kept_cache=core.KeptCache())
         if self.choice and self.whole:
             self.stored = self.storage.shared(
                 self.choice.form, self.operator.kernel, self.whole.X, report
@@ -156,7 +162,7 @@ class _KernelPath:
             last = None
             for model, stream, own in zip(models, streams, parts, strict=True):
                 problems = next(stream) if last else leading
-                found = self._solve_one(model, problems, last)
+                found = self._solve_one(model, problems, last, settings)
                 sigmoid = model._calibrate(self.operator, self.data, problems, found)
                 own.append(model._machines(problems, found, sigmoid, solved))
                 last = _Solved(problems, found, model._C)

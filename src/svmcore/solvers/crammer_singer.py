@@ -24,7 +24,6 @@ from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.linear import CG_PASSES, KINKED_STEPS, call_passes
 from svmcore.solvers.linear_problem import Goal, LinearSolution, inner, unwatched
-from svmcore.solvers.newton import Measures, first_smoothing, kink_rounding, run_stages
 from svmcore.solvers.newton_system import (
     DIAGONAL_SHARE,
     LARGEST_ORDER,
@@ -34,6 +33,7 @@ from svmcore.solvers.newton_system import (
     solve_factored,
     solve_inexactly,
 )
+from svmcore.solvers.stages import Measures, first_smoothing, kink_rounding, run_stages
 
 #: The Hessian's root is written out if it has no more entries than this (50 MB).
 LARGEST_ROOT = 4e6

@@ -182,5 +182,5 @@ class Design:
             add(slice(0, self.size))
             return
         row_cost = self.width * (self.width + 8 * BYTE_COST) + ROW_COST
-        for other in in_parts(add, self.size, np.count_nonzero(factor != 0) * row_cost)[1:]:
+        for other in in_parts(add, self.size, int(np.count_nonzero(factor != 0)) * row_cost)[1:]:
             gram += other

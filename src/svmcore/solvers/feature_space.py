@@ -18,7 +18,8 @@ from svmcore.solvers.design import Design
 from svmcore.solvers.dual import DualProblems, Start
 from svmcore.solvers.linear import batch_size, solve_linear
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
-from svmcore.solvers.newton import EPSILON, solve_newton
+from svmcore.solvers.newton import solve_newton
+from svmcore.solvers.stages import EPSILON
 
 #: A KKT gap is at most twice the violation; the rest is room for restoring the sums exactly.
 VIOLATION_SHARE = 0.3

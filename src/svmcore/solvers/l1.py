@@ -26,8 +26,9 @@ from svmcore.solvers.design import Design
 from svmcore.solvers.l1_saddle import saddle_rounds
 from svmcore.solvers.linear import descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
-from svmcore.solvers.newton import EPSILON, ROUNDING, Headway, solve_newton
+from svmcore.solvers.newton import solve_newton
 from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem
+from svmcore.solvers.stages import EPSILON, ROUNDING, Headway
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
 LEAST_NEWCOMERS = 300

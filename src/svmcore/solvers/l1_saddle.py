@@ -24,7 +24,7 @@ from svmcore.solvers.linear_problem import LinearProblem, inner
 NEAR = 0.1
 #: The iterations of the first round, the least and the most.
 FIRST_ROUND, SHORTEST_ROUND, LONGEST_ROUND = 100, 20, 1000
-#: Rounds grow by this factor. They are halved if one that was left out ends this far past its bound.
+#: Rounds grow by this factor, or halve if a row or feature left out ends this far past its bound.
 GROWTH, OVERSHOOT = 1.3, 0.2
 #: After so many power iterations, an estimate of a norm is seldom short by this factor.
 POWER_ITERATIONS, NORM_MARGIN = 15, 1.07

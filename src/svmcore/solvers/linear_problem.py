@@ -57,8 +57,8 @@ class LinearProblem(NamedTuple):
 
     def restrict(self, rows: Array) -> LinearProblem:
         """Return the terms of some rows, given in rising order."""
-        arrays = (values[rows] for values in (self.target, self.weight, self.low, self.high))
-        return LinearProblem(self.design.restrict(rows), *arrays, *self[-3:])
+        arrays = {name: getattr(self, name)[rows] for name in ("target", "weight", "low", "high")}
+        return self._replace(design=self.design.restrict(rows), **arrays)
 
     def derivative(self, coef: Array) -> Array:
         """Return the β that is optimal for the residuals of w; `softness` must be positive."""

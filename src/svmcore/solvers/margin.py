@@ -18,8 +18,8 @@ from svmcore.kernels import KernelOperator
 from svmcore.solvers.dual import DualProblems, Outcome, Start
 from svmcore.solvers.interior import CALL_COST, MOST_STEPS, TYPICAL_STEPS, Pairs
 from svmcore.solvers.linear_problem import Watch, inner
-from svmcore.solvers.newton import EPSILON
 from svmcore.solvers.newton_system import cholesky, solve_factored
+from svmcore.solvers.stages import EPSILON
 
 #: A round takes this many variables for each free one, and so many more.
 PER_FREE, SPARE = 1.3, 200
@@ -164,7 +164,7 @@ def solve_near_margin(
         chosen = np.argpartition(np.where(box.free, -np.inf, -violations), count - 1)[:count]
         part = box.take(chosen)
         points, present = index[part.owner], np.unique(group[part.owner])
-        K, groups = operator.block(points, points), 1.0 * (present[:, None] == group[part.owner])
+        K, groups = operator.symmetric_block(points), 1.0 * (present[:, None] == group[part.owner])
         resolution = EPSILON * np.abs(K.diagonal()).max() * math.sqrt(inner(beta, beta))
         found = _solve_box(K, part, groups, max(PRECISION * tol, resolution), watch)
         if found is None:

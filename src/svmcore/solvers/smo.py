@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     shrinking: bool = True
     max_iter: int = -1  # SMO steps for each problem; -1 leaves the limit to the solver
     report: Report | None = None
+    kept_cache: core.KeptCache | None = None  # for solves that follow each other on one thread
 
 
 def _table(operator: KernelOperator) -> KernelOperator | None:
@@ -78,6 +79,7 @@ def smo(
         int(min(settings.cache_size * 2**20, _MOST_CACHE_BYTES)),
         settings.shrinking,
         settings.report,
+        settings.kept_cache,
     )
     outcome, steps, entries = figures[3:6].astype(np.int64)
     return Solutions(
