@@ -91,3 +91,14 @@ def test_a_hard_margin_that_fails_within_max_iter_is_refused(Model, n_rows):
     X[0], y[:2] = X[1], [-1, 1]
     with pytest.raises(ValueError, match="not separable"):
         Model(C=np.inf, max_iter=1_000_000).fit(X, 1.0 * (y > 0))
+
+
+def test_a_closed_tube_is_solved_with_one_variable_a_row(monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    monkeypatch.setattr(margin, "LARGEST_ROUND", 700)
+    X = np.random.default_rng(0).random((500, 4))
+    y = np.sin(3 * X[:, 0] * X[:, 1]) + X[:, 2] ** 2
+    model, flat = NuSVR(C=1e5, tol=1e-6).fit(X, y), SVR(C=1e5, epsilon=0, tol=1e-6).fit(X, y)
+    assert np.abs(flat.dual_coef_).sum() < 1e5 * 500 / 2
+    assert certify(model, X, y).kkt_gap <= 1e-6
+    assert_allclose(model.predict(X), flat.predict(X), atol=1e-5)

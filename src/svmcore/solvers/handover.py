@@ -45,6 +45,8 @@ _CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
 _LOST_MARGIN, _LOST_RATIO = 2, 5
 # The first round near the margin, and all of them, may cost so many times SMO's steps so far.
 _FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
+# A tube seems closed if the net coefficients take less than this share of the sums.
+_CLOSED_SHARE = 0.7
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
 _USEFUL_ERROR = 1000
 # Solves with one factor, each correcting the last for what the factor leaves out.
@@ -216,6 +218,33 @@ def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
     return outcome == Outcome.STEP_LIMIT
 
 
+def _try_closed_tube(batch: _Batch, k: int) -> bool:
+    """If NuSVR's tube seems closed, solve for each row's one net variable. Say whether it did.
+
+    The two variables of a row then cancel in part, to use up the sums, and all of them are free.
+    """
+    chosen, found = np.array([k]), batch.solutions
+    problem, before = batch.problems.take(chosen), found.take(batch.problems, chosen)
+    above, below = np.split(np.arange(len(before.beta)), problem.split)
+    if not np.array_equal(problem.index[above], problem.index[below]):
+        return False
+    net, (total, _), high = before.beta[above] + before.beta[below], problem.sums[0], problem.high
+    if not np.maximum(net, 0).sum() < _CLOSED_SHARE * total:
+        return False
+    rows = problem.index[above], problem.target[above], problem.low[below], high[above]
+    merged = DualProblems.of(*rows, tol=problem.tol)
+    solved = solve(batch.operator, merged, Start.at(merged, net), batch.settings)
+    found.steps[k] += solved.steps[0]
+    room, spare = high[above] - np.abs(solved.beta), total - np.maximum(solved.beta, 0).sum()
+    if 0 <= spare < room.sum():
+        cancelling = room * (spare / room.sum())
+        parts = np.maximum(solved.beta, 0) + cancelling, np.minimum(solved.beta, 0) - cancelling
+        start = Start(np.concatenate(parts), np.tile(solved.outputs, 2), solved.rounding)
+        batch.adopt_if_better(chosen, start)
+        batch.give_up(chosen)
+    return True
+
+
 def _margin_is_lost(batch: _Batch, k: int) -> bool:
     """Whether the gap still exceeds the margin, and too many variables are free for a round.
 
@@ -233,17 +262,22 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
     batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
     found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
+    open_tube = hopeful & (batch.settings.max_iter < 0)
     for doublings in itertools.count():
         if not found.outcome.any() or not len(chosen := batch.unfinished()):
             return
         worth = found.steps + _SMO_KERNEL_VALUE * found.entries / _SMO_LOOP
-        for k in chosen if doublings in _CHEAP_FACTORS else ():
+        for k in chosen[open_tube[chosen]]:
+            open_tube[k] = not _try_closed_tube(batch, int(k))
+        for k in batch.unfinished() if doublings in _CHEAP_FACTORS else ():
             _try_factor(batch, int(k), worth[k])
         for k in batch.unfinished():
             hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
         for k in batch.unfinished():
             lost = doublings >= _LOST_MARGIN and _margin_is_lost(batch, int(k))
-            if lost or doublings == _LAST_FACTOR:
+            if doublings == _LAST_FACTOR and hopeful[k]:
+                hopeful[k] = _try_margin(batch, int(k), _LAST_RESORT * worth[k] / _FIRST_ROUND)
+            if (lost or doublings == _LAST_FACTOR) and k in batch.unfinished():
                 _try_factor(batch, int(k), _LAST_RESORT * worth[k])
             if lost and _margin_is_lost(batch, int(k)):
                 batch.limit[k] = found.steps[k]
