@@ -161,7 +161,8 @@ def _solve_explicitly(batch: _Batch, start: Start, patience: Array) -> None:
 
 def _affordable_rank(size: int, steps: float) -> int:
     """Return the largest rank at which Newton's method takes no longer than these SMO steps."""
-    rank = min(size, LARGEST_ORDER, int(SPARE_BYTES / (8 * size)))
+    # With its two offsets, a Newton system must still be small enough to factorise.
+    rank = min(size, LARGEST_ORDER - 2, int(SPARE_BYTES / (8 * size)))
     while rank > 1 and _newton_time(np.array(size), rank, rank) > _SMO_LOOP * steps:
         rank = int(0.9 * rank)
     return rank
