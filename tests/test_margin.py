@@ -102,3 +102,13 @@ def test_a_closed_tube_is_solved_with_one_variable_a_row(monkeypatch):
     assert np.abs(flat.dual_coef_).sum() < 1e5 * 500 / 2
     assert certify(model, X, y).kkt_gap <= 1e-6
     assert_allclose(model.predict(X), flat.predict(X), atol=1e-5)
+
+
+def test_smo_does_not_run_away_along_the_rounding_errors_of_float32(monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    monkeypatch.setattr(handover, "_try_margin", lambda *_: False)
+    X = np.random.default_rng(0).random((1000, 3))
+    y = 10 * np.sin(3 * X[:, 0] * X[:, 1]) + 5 * X[:, 2]
+    with pytest.warns(ConvergenceWarning, match="terminated early"):
+        model = SVR(C=1e4, epsilon=0, tol=1e-5, max_iter=2_000_000).fit(X, y)
+    assert certify(model, X, y).kkt_gap <= 0.03

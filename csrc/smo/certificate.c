@@ -21,6 +21,9 @@ static const double SUMMING_VARIANCE = 4;
 /* Real errors are ten to fifty times below the bound. So it may exceed the residuals' scale a
  * little, and a small share of it covers the likely extremes. */
 static const double LOST = 2, LIKELY_SHARE = 0.1;
+/* Rounding makes a nearly singular K indefinite, and SMO can run away along that curvature. So
+ * refining is lost once the bound on its errors is this many times the gap that it began with. */
+static const double LOST_GAPS = 3;
 /* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
 static const double NOTABLE_ERROR = 0.1, WEIGHED_CYCLES = 8;
 
@@ -99,10 +102,11 @@ static bool add_search_errors(svm_solver *s)
     }
     memcpy(s->certified, s->beta, size * sizeof *s->beta);
     s->squared_travel = 0;
+    s->refining = true;
     return true;
 }
 
-bool svm_float32_is_lost(svm_solver *s)
+bool svm_float32_is_lost(svm_solver *s, double refined_gap)
 {
     if (s->precision != SVM_FLOAT32) return false;
     double least = INFINITY, most = -INFINITY, magnitude = 0;
@@ -116,7 +120,7 @@ bool svm_float32_is_lost(svm_solver *s)
         s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
     int32_t n_changed;
     return search_error(s, sum_terms(s, &n_changed)) * magnitude / svm_count(&s->admitted) >
-           LOST * fabs(scale);
+           svm_smaller(LOST * fabs(scale), LOST_GAPS * refined_gap);
 }
 
 bool svm_switch_to_float64(svm_solver *s)

@@ -73,10 +73,12 @@ static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
 /* Go on until the admitted variables meet the aim or none can move. Leaves them all awake. */
 static bool descend(svm_solver *s, aim wanted)
 {
+    double refined_gap = INFINITY;
     for (bool first = true;; first = false) {
         aim until = wanted;
         svm_survey survey = svm_survey_admitted(s);
-        if (!first && !reached(s, until, &survey) && svm_float32_is_lost(s)) {
+        if (first && s->refining && s->squared_travel == 0) refined_gap = survey.gap;
+        if (!first && !reached(s, until, &survey) && svm_float32_is_lost(s, refined_gap)) {
             if (!svm_switch_to_float64(s)) return false;
             survey = svm_survey_admitted(s);
         }

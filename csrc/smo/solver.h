@@ -106,6 +106,7 @@ typedef struct {
 
     /* The rounding error of residual i is at most error[i] plus what has come since `certified`. */
     double *error, *certified, squared_travel;
+    bool refining; /* whether `certified` is a solution so far, and not merely zero */
 
     int64_t steps, entries;
     double cycles, seconds_in_apply; /* `cycles` is the cost model's count of the work done */
@@ -211,9 +212,9 @@ void svm_reset_momentum(svm_solver *s);
 bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal);
 
 /* ---- certificate.c ---- */
-/* Whether the search is in float32, and its errors rival the differences that shape the solution.
- */
-bool svm_float32_is_lost(svm_solver *s);
+/* Whether the search is in float32, and its errors rival the differences that shape the solution,
+ * or the gap from which it is refining; that is infinite if it is not. */
+bool svm_float32_is_lost(svm_solver *s, double refined_gap);
 bool svm_switch_to_float64(svm_solver *s);
 /* The least gap that float64 can tell from zero at this beta. */
 double svm_resolution(const svm_solver *s);

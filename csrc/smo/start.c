@@ -203,6 +203,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
         s->pairs = s->sum_of_pair = NULL;
 
     bool known = start->rounding >= 0, cold = true;
+    s->refining = known;
     for (int32_t i = 0; i < problem->size; i++) {
         s->residual[i] = problem->target[i] - (known ? start->outputs[i] : 0);
         s->error[i] = known ? start->rounding * s->magnitude[i] : 0;
