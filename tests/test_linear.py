@@ -261,3 +261,19 @@ def test_threads_share_the_rows_of_a_sparse_prediction():
     with threadpool_limits(3, "svmcore"):
         scores = model.decision_function(sparse.csr_matrix(X))
     assert_allclose(scores, X @ model.coef_.T + model.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize(("n_rows", "C"), [(200, 1e7), (100, 1e10)])
+def test_l1_with_a_huge_C_on_separable_data(n_rows, C):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, 3 * n_rows)), rng.integers(2, size=n_rows)
+    proof = certify(LinearSVC(penalty="l1", C=C).fit(X, y), X, y)
+    assert proof.duality_gap <= 1e-4 * proof.primal_objective
+
+
+@pytest.mark.parametrize("n_classes", [3, 5])
+def test_the_joint_loss_warns_if_the_intercept_spoils_its_middle_classes(n_classes):
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    y = X[:, 0].argsort().argsort() * n_classes // 600
+    with pytest.warns(UserWarning, match="penalty on the intercept spoils"):
+        LinearSVC(multi_class="crammer_singer").fit(X + 1000, y)

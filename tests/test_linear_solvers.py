@@ -10,6 +10,7 @@ from svmcore._native import core
 from svmcore.kernels.pairwise import dense
 from svmcore.solvers import l1, newton, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
+from svmcore.solvers.l1_interior import solve_interior, solve_near_rows
 from svmcore.solvers.l1_saddle import saddle_rounds
 from svmcore.solvers.linear import descend
 from svmcore.solvers.linear_problem import Goal, LinearProblem, unwatched
@@ -133,9 +134,9 @@ def l1_problem(n_rows, n_features, layout=np.asarray):
     return problem, np.column_stack([X, np.ones(n_rows)])
 
 
-def assert_l1_optimal(problem, Z, coef):
-    y = problem.target
-    pull = 2 * problem.weight * y * np.maximum(0, 1 - y * (Z @ coef)) @ Z
+def assert_l1_optimal(problem, Z, coef, rows=slice(None)):
+    y, Z = problem.target[rows], Z[rows]
+    pull = 2 * problem.weight[rows] * y * np.maximum(0, 1 - y * (Z @ coef)) @ Z
     assert_allclose(pull[coef != 0], np.sign(coef[coef != 0]), atol=1e-3)
     assert np.abs(pull).max() <= 1 + 1e-3
 
@@ -150,6 +151,20 @@ def test_saddle_rounds_meet_the_kkt_conditions(shape, layout):
     assert_l1_optimal(problem, Z, last.coef)
     assert_allclose(last.beta, problem.derivative(last.coef), atol=1e-4)
     assert_array_equal(start, 1e-3 * Z.any(axis=0))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(2, 3), (90, 20), (90, 100), (60, 1000)])
+def test_interior_point_method_meets_the_kkt_conditions(shape, layout):
+    problem, Z = l1_problem(*shape, layout)
+    rows = np.flatnonzero(np.arange(len(Z)) % 7 != 3)
+    assert_l1_optimal(problem, Z, solve_interior(problem, rows, unwatched), rows)
+
+
+def test_interior_point_method_takes_in_the_rows_that_it_missed():
+    problem, Z = l1_problem(200, 300)
+    all_outside = -problem.target
+    assert_l1_optimal(problem, Z, solve_near_rows(problem, all_outside, unwatched))
 
 
 def test_saddle_rounds_need_a_start_other_than_zero():

@@ -13,7 +13,7 @@
 enum { SVM_BINARY_LINE_BYTES = 64, SVM_BINARY_RUN = 4 };
 
 typedef struct {
-    /* The metric is s = -scale times that number. */
+    /* The metric s is -scale times the number of features in which the points differ. */
     void (*metric)(const svm_panel *panel, const svm_columns *columns, double scale,
                    const svm_destination *to);
 } svm_binary_kernels;

@@ -32,8 +32,9 @@ void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_cache 
 {
     if (kept->cache.n_rows == problem->size && kept->cache.budget == cache->budget &&
         memcmp(kept->index, problem->index, problem->size * sizeof *kept->index) == 0) {
+        svm_cache unused = *cache;
         *cache = kept->cache;
-        kept->cache = (svm_cache){0};
+        kept->cache = unused;
     }
     empty(kept);
 }

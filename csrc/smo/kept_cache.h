@@ -4,7 +4,7 @@
 
 #include "kernel/cache.h"
 
-/* Move the kept cache into the empty `cache`, if it has that budget and this problem's points. */
+/* Replace `cache` by the kept one, if it has that budget and this problem's points. */
 void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_cache *cache);
 
 /* Move `cache`, as a solve of this problem has left it, into `kept`. */

@@ -33,7 +33,7 @@ def seek_saddle(DesignRows columns not None, Loss loss not None, target, coef_st
             shrink[i] = 1 / (1 + sigma[i] * loss.c.softness / loss.c.weight[i])
         for k in range(count):
             anchor = 1.0 / (k + 2)
-            svm_design_product(&columns.c, b, NULL, new_w)
+            svm_design_product(&columns.c, b, NULL, new_w)  # Without a monitor it cannot fail.
             for i in range(n_features):
                 free = w[i] + tau[i] * new_w[i]
                 new_w[i] = free - min(max(free, -tau[i]), tau[i])

@@ -8,6 +8,7 @@ on tall data if β follows from the residuals.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable
@@ -25,7 +26,13 @@ from svmcore._progress import Report, progress_bar
 from svmcore._threads import sparse_product
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_X
-from svmcore.linear.intercept import check_intercept
+from svmcore.linear.intercept import (
+    STEP_SHARE,
+    VISIBLE_SHARE,
+    check_intercept,
+    loss_after_step,
+    loss_of,
+)
 from svmcore.solvers.design import Design
 from svmcore.solvers.l1 import solve_all_l1
 from svmcore.solvers.linear import batch_size, newton_passes, solve_linear
@@ -185,26 +192,30 @@ class LinearSVM(Estimator):
 
         with progress_bar(type(self).__name__, self.verbose, count) as report:
             batches = (solve_batch(first, report) for first in range(0, count, step))
-            self._store(design, itertools.chain.from_iterable(batches), count)
+            losses = self._store(design, itertools.chain.from_iterable(batches), count, l1)
             if report:
                 report(count, 0.0)
         if self.fit_intercept:
             k = int(np.abs(self.intercept_).argmax())
-            check_intercept(self, state(k) if k else leading, self._weights(k), l1)
-
-    def _weights(self, k: int) -> Array:
-        """Return row k of `coef_`, followed by the weight of the intercept's column."""
-        return np.append(self.coef_[k], self.intercept_[k] / self.intercept_scaling)
+            problem = state(k) if k else leading
+            coef = np.append(self.coef_[k], self.intercept_[k] / self.intercept_scaling)
+            stepped = functools.partial(loss_after_step, problem, coef, l1)
+            check_intercept(self, problem, losses[k], stepped, STEP_SHARE * VISIBLE_SHARE)
 
     def _spread(self, problem: LinearProblem) -> float:
         """The size of the targets, against which `tol` is measured if it is below 1."""
         return 1.0
 
-    def _store(self, design: Design, solutions: Iterable[LinearSolution], count: int) -> None:
-        """Set the fitted attributes from solutions with `count` rows of weights in all."""
+    def _store(
+        self, design: Design, solutions: Iterable[LinearSolution], count: int, l1: bool = False
+    ) -> list[float]:
+        """Set the fitted attributes from solutions with `count` rows of weights in all.
+
+        Returns each solution's loss.
+        """
         n_features, k = design.n_features, 0
         coef, offsets = np.empty((count, n_features)), np.zeros(count)
-        rows, values, outcomes = [], [], []
+        rows, values, losses, outcomes = [], [], [], []
         for solution in solutions:
             for weights, beta in zip(*np.atleast_2d(solution.coef, solution.beta), strict=True):
                 coef[k], offsets[k] = weights[:n_features], weights[n_features:].sum()
@@ -212,6 +223,7 @@ class LinearSVM(Estimator):
                 rows.append(support if design.index is None else design.index[support])
                 values.append(beta[support] / self.C)
                 k += 1
+            losses.append(loss_of(solution, l1))
             outcomes.append(solution[2:])
         objectives, gaps, steps, converged = zip(*outcomes, strict=True)
         starts = list(itertools.accumulate(map(len, rows), initial=0))
@@ -223,6 +235,7 @@ class LinearSVM(Estimator):
         self.n_iter_ = int(max(steps))
         if not all(converged):
             self._warn_unconverged(sum(gaps) / (sum(objectives) or 1.0))
+        return losses
 
     def _warn_unconverged(self, relative_gap: float) -> None:
         cure = "Raise max_iter"

@@ -14,10 +14,10 @@ from svmcore._typing import Array, Input
 from svmcore._validation import check_labels, check_X
 from svmcore._weights import check_weights, class_weights
 from svmcore.linear.base import LinearSVM
-from svmcore.linear.intercept import check_intercept
+from svmcore.linear.intercept import ROUGH_GOAL, check_intercept, loss_of
 from svmcore.solvers.crammer_singer import solve_crammer_singer
 from svmcore.solvers.design import Design, compressed_if_empty
-from svmcore.solvers.linear_problem import LinearProblem
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
 
 
 def _hinge(design: Design, positive: Array, costs: Array, squared: bool) -> LinearProblem:
@@ -175,18 +175,17 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         if previous and previous[1].shape == (n_classes, design.X.shape[0]):
             beta = self.C * design.of_rows(previous[1].toarray().T).T
 
+        def solve(design: Design, goal: Goal, *start_and_report: Any) -> LinearSolution:
+            return solve_crammer_singer(design, labels, costs, n_classes, goal, *start_and_report)
+
         with progress_bar(type(self).__name__, self.verbose) as report:
-            goal = self._goal(design)
-            found = solve_crammer_singer(design, labels, costs, n_classes, goal, beta, report)
-            self._store(design, [found], n_classes)
+            found = solve(design, self._goal(design), beta, report)
+            (loss,) = self._store(design, [found], n_classes)
             if report:
                 report(1, 0.0)
-        if self.fit_intercept and np.ptp(self.intercept_):
-            # The two classes whose intercepts are furthest apart stand for all.
-            high, low = int(self.intercept_.argmax()), int(self.intercept_.argmin())
-            if len(rows := np.flatnonzero((labels == high) | (labels == low))):
-                pair = _hinge(design.restrict(rows), labels[rows] == high, 2 * costs[rows], False)
-                check_intercept(self, pair, self._weights(high) - self._weights(low))
+        if self.fit_intercept:  # A constant model loses about as much as on the commonest class.
+            commonest = _hinge(design, labels == np.bincount(labels).argmax(), costs, squared=False)
+            check_intercept(self, commonest, loss, lambda freed: loss_of(solve(freed, ROUGH_GOAL)))
 
     def decision_function(self, X: Input) -> Array:
         """Return each class's score, or with two classes that of ``classes_[1]`` alone."""

@@ -1,12 +1,13 @@
 """The warning that the penalty on the intercept has spoilt a fit.
 
-That penalty matters only where features or targets lie far from zero. There, one Newton step
-with the intercept all but free shows what was lost.
+That penalty matters only where features or targets lie far from zero. There, a rough second fit
+with the intercept all but free shows what was lost. For one problem, a Newton step is enough.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from svmcore._base import warn_caller
 from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear_problem import LinearProblem, inner
+from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
 from svmcore.solvers.newton_system import NewtonSystem
 
 #: A feature or a target lies far from zero if its mean is this many standard deviations.
@@ -26,8 +27,18 @@ SAMPLE_ROWS = 200
 VISIBLE_SHARE = 0.05
 #: The free intercept's column is this many times the size of a row and of the targets.
 FREE_SCALING = 10.0
+#: Where a second fit ends.
+ROUGH_GOAL = Goal(violation=0.1, max_steps=100)
+#: One Newton step wins back about this share of what was lost.
+STEP_SHARE = 0.7
 #: The lengths of that step to try.
 LENGTHS = np.array([1 / 16, 1 / 4, 1 / 2, 1, 2, 8])
+
+
+def loss_of(solution: LinearSolution, l1: bool = False) -> float:
+    """Return the objective less the penalty."""
+    coef = solution.coef.ravel()
+    return solution.objective - (float(np.abs(coef).sum()) if l1 else inner(coef, coef) / 2)
 
 
 def _has_far_feature(design: Design) -> bool:
@@ -45,43 +56,47 @@ def _has_far_feature(design: Design) -> bool:
     )
 
 
-def _loss_if_free(
-    problem: LinearProblem, coef: Array, residual: Array, loss: float, scaling: float, l1: bool
-) -> float:
-    """Return the loss after a step from the optimum `coef`, with an intercept column of `scaling`.
+def loss_after_step(problem: LinearProblem, coef: Array, l1: bool, freed: Design) -> float:
+    """Return the loss after a Newton step from the problem's optimum, in the design `freed`.
 
     All that pulls on the weights there is Σβ, which the intercept's penalty held in check.
     """
-    design, zeros = problem.design, np.zeros(problem.design.size)
-    smoothing = 0.0 if problem.softness else loss / problem.weight.sum()
-    rows = core.LossRows(problem.loss(smoothing), residual.copy())
-    freed, pull = design.select(design.index, 1, scaling), np.zeros(design.width)
-    pull[-1] = scaling * (rows.beta.sum() if l1 else coef[-1] / design.offset_scale)
-    system = NewtonSystem(freed, np.ones(design.width))
+    design, zeros, measure = problem.design, np.zeros(freed.size), problem.loss().measure
+    residual = problem.target - design.product(coef)
+    smoothing = 0.0 if problem.softness else measure(residual, zeros)[0] / problem.weight.sum()
+    rows, pull = core.LossRows(problem.loss(smoothing), residual), np.zeros(freed.width)
+    pull[-1] = freed.offset_scale * (rows.beta.sum() if l1 else coef[-1] / design.offset_scale)
+    system = NewtonSystem(freed, np.ones(freed.width))
     direction = system.solve(rows.curvature, problem.softness + smoothing, pull)
-    slope, measure = freed.product(direction), problem.loss().measure
+    slope = freed.product(direction)
     losses = [measure(residual - length * slope, zeros)[0] for length in LENGTHS]
     weights = coef[:-1] + LENGTHS[:, None] * direction[:-1]
     penalties = (np.abs(weights) if l1 else weights**2 / 2).sum(axis=1)
     return losses[(losses + penalties).argmin()]
 
 
-def check_intercept(estimator: Any, problem: LinearProblem, coef: Array, l1: bool = False) -> None:
-    """Warn if a free intercept would do visibly better than `coef`, the problem's solution."""
+def check_intercept(
+    estimator: Any,
+    problem: LinearProblem,
+    loss: float,
+    loss_if_free: Callable[[Design], float],
+    visible_share: float = VISIBLE_SHARE,
+) -> None:
+    """Warn if a design with a free intercept does visibly better than `loss`."""
     design, target = problem.design, problem.target
     mean = float(target.sum()) / design.size
     spread = math.sqrt(inner(target - mean, target - mean) / design.size)
     far_target = not hasattr(estimator, "classes_") and abs(mean) > FAR_TARGET * spread > 0
     if not (far_target or _has_far_feature(design)):
         return
-    residual, median = target - design.product(coef), np.partition(target, design.size // 2)
-    measure, zeros = problem.loss().measure, np.zeros(design.size)
-    constant_loss = min(measure(target - c, zeros)[0] for c in (mean, median[design.size // 2]))
-    loss, visible = measure(residual, zeros)[0], VISIBLE_SHARE * constant_loss
+    visible = visible_share * min(
+        problem.loss().measure(target - constant, np.zeros(design.size))[0]
+        for constant in (mean, np.partition(target, design.size // 2)[design.size // 2])
+    )
     scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(mean))
-    if loss > visible > 0 and (
-        loss - _loss_if_free(problem, coef, residual, loss, scaling, l1) > visible
-    ):
+    if not loss > visible > 0:
+        return
+    if loss - loss_if_free(design.select(design.index, 1, scaling)) > visible:
         cause, cure = "features lie", "Centre them with StandardScaler"
         if far_target:
             cause, cure = "target lies", "Subtract its mean and centre the features"

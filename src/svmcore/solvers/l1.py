@@ -5,10 +5,12 @@ A step minimises the loss's quadratic model plus the penalty, over a working set
     ½ vᵀHv − (Zᵀβ + Hw)ᵀv + ‖v‖₁
 
 With H = AAᵀ that is the dual of a `LinearProblem` whose design is A, so the same two methods solve
-it. The true dual asks for ‖Zᵀβ‖∞ ≤ 1, which scaling β achieves; that gives the duality gap.
+it.
 
 With nearly a weight for each row on the margin, the model is ill-conditioned, and the rows outside
-the margin, of which it knows nothing, cut the steps short. Then l1_saddle.py takes over.
+the margin, of which it knows nothing, cut the steps short. Two other methods then get one try each,
+once the steps have cost a share of theirs: l1_saddle.py, whose iterations are cheap, and
+l1_interior.py, which no conditioning slows.
 """
 
 from __future__ import annotations
@@ -23,11 +25,13 @@ from svmcore._native import core
 from svmcore._progress import Report
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.l1_saddle import saddle_rounds
-from svmcore.solvers.linear import descend, newton_passes, side_by_side
+from svmcore.solvers.l1_interior import interior_cost, near_count, solve_near_rows
+from svmcore.solvers.l1_point import Point, duality_gap
+from svmcore.solvers.l1_saddle import solve_saddle
+from svmcore.solvers.linear import DENSE_ENTRY_COST, descend, newton_passes, side_by_side
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import solve_newton
-from svmcore.solvers.newton_system import SMALL_ORDER, Gram, NewtonSystem
+from svmcore.solvers.newton_system import LARGEST_ORDER, SMALL_ORDER, Gram, NewtonSystem
 from svmcore.solvers.stages import EPSILON, ROUNDING, Headway
 
 #: The working set takes in the worst violators: this many, or as many as it holds.
@@ -47,30 +51,15 @@ CALL_ENTRIES, MOST_EPOCHS = 1e5, 5000
 STEP_PRECISION = 0.1
 #: A full step keeps exact zeros, so it is taken if it gains this share of what the model promised.
 ENOUGH_GAIN = 0.01
-#: The saddle method takes over once the steps have taken so many passes of descent. On tall data it
-#: also waits for so many weights for each row inside the margin.
-CREEPING_PASSES, CROWDED = 60, 0.85
-#: It may take so many iterations for each pass that a step can cost.
-ITERATIONS_PER_PASS = 30
-#: It must have halved its duality gap by each of these deadlines, in iterations.
-FIRST_DEADLINE, DEADLINE_GROWTH = 1000, 4
-#: It aims below the goal's violation, so that the duality gap is met too.
-SADDLE_AIM = 0.5
-
-
-class _Point:
-    """Weights, with the β of their residuals."""
-
-    def __init__(self, problem: LinearProblem, coef: Array, residual: Array) -> None:
-        self._design, self.coef, loss = problem.design, coef, problem.loss()
-        self.rows = core.LossRows(loss, residual)
-        self.losses = loss.measure(residual, self.rows.beta)[0]
-        self.objective = float(np.abs(coef).sum()) + self.losses
-
-    def pull_and_violations(self) -> tuple[Array, Array]:
-        """Return Zᵀβ, and how far each entry is from the values at which its weight is optimal."""
-        pull, signs = self._design.sum_rows(self.rows.beta), np.sign(self.coef)
-        return pull, np.abs(pull - signs) - (signs == 0)
+#: Steps are bound to creep if there are this many weights for each row inside the margin.
+CROWDED = 0.85
+#: The saddle method's try comes after so many passes of descent, and has so many iterations for
+#: each pass that a step may take.
+SADDLE_PASSES, SADDLE_ITERATIONS = 60, 30
+#: Its rounds each pass over all of Z and, so many times, over w. The steps must have cost so many.
+WEIGHT_PASSES, SADDLE_RENT = 6, 10
+#: The interior-point method's comes once the steps have cost this share of it, or have stalled.
+INTERIOR_RENT = 0.15
 
 
 class _Steps:
@@ -84,8 +73,10 @@ class _Steps:
         # A root of the Gram matrix stands in for the columns of Z if it has fewer entries.
         tall = design.width**2 <= design.size * design.row_entries
         self.gram = Gram(design) if tall else None
-        # In passes of descent: what the steps have taken, and what Newton's method needs for one.
-        self.spent = self.step_passes = 0.0
+        # What the general methods have taken, in passes of descent and in multiplications at BLAS
+        # speed, and the most passes that a step may take.
+        self.passes = self.cost = self.step_passes = 0.0
+        self._saddle_left = self._interior_left = True
 
     def _short_root(self, matrix: Array, features: Array) -> Design | None:
         """Return a Cholesky factor of H; None if rounding blurs the line to dependent features."""
@@ -127,16 +118,37 @@ class _Steps:
         step = LinearProblem(root, target, 1 / diagonal, -high, high, 1.0, damping)
         passes = newton_passes(root, smooth=False) + CALL_ENTRIES / (root.size * root.width)
         (start,) = descend([step], goal._replace(max_steps=MOST_EPOCHS), [start], [passes], None)
-        self.spent += min(start.steps, passes) + (0 if start.converged else passes)
-        self.step_passes = passes
+        used = min(start.steps, passes) + (0 if start.converged else passes)
+        self.passes, self.step_passes = self.passes + used, max(self.step_passes, passes)
+        self.cost += used * root.size * root.row_entries * DENSE_ENTRY_COST
         return start.beta if start.converged else solve_newton(step, goal, start, watch).beta
 
-    def creeping(self, point: _Point) -> bool:
-        """Whether the steps have been dear, and are likely to get dearer."""
-        if self.spent < CREEPING_PASSES:
-            return False
-        n_inside = np.count_nonzero(point.rows.curvature)
-        return not self.gram or bool(np.count_nonzero(point.coef) >= CROWDED * n_inside)
+    def leap(
+        self,
+        problem: LinearProblem,
+        point: Point,
+        goal: Goal,
+        stalled: bool,
+        watch: Callable[[], None],
+    ) -> Point:
+        """Return a better point from another method, if the try of one is due; else this one."""
+        if not self.passes:
+            return point
+        design, inside = self.design, int(np.count_nonzero(point.rows.curvature))
+        crowded = np.count_nonzero(point.coef) >= CROWDED * inside
+        count = near_count(inside, design)
+        rent = 0 if stalled else INTERIOR_RENT * interior_cost(count, design.width)
+        if self._interior_left and crowded and count <= LARGEST_ORDER and self.cost >= rent:
+            self._interior_left = self._saddle_left = False
+            coef = solve_near_rows(problem, point.rows.residual, lambda _: watch())
+            found = Point(problem, coef, problem.target - design.product(coef))
+            return found if found.objective < point.objective else point
+        entries = design.size * design.row_entries + WEIGHT_PASSES * design.width
+        due = self.passes >= SADDLE_PASSES and self.cost >= SADDLE_RENT * DENSE_ENTRY_COST * entries
+        if self._saddle_left and due and (crowded or not self.gram):
+            self._saddle_left = False
+            return solve_saddle(problem, point, goal, SADDLE_ITERATIONS * self.step_passes, watch)
+        return point
 
     def polish(self, problem: LinearProblem, coef: Array, rows: core.LossRows) -> Array:
         """Return β as it would be after a Newton step too small for w itself to take.
@@ -152,34 +164,6 @@ class _Steps:
             step[support] = system.solve(np.ones(root.size), 1.0, excess)
             beta = beta - rows.curvature * self.design.product(step) / self.softness
         return np.clip(beta, problem.low, problem.high)
-
-
-def _duality_gap(
-    problem: LinearProblem, coef: Array, residual: Array, beta: Array, pull: Array
-) -> float:
-    """Return the gap between w and β, given pull = Zᵀβ."""
-    scale = 1 / max(np.abs(pull).max(), 1.0)
-    rows_share = problem.loss().measure(residual, scale * beta)[1]
-    return float(rows_share + np.abs(coef).sum() - scale * inner(pull, coef))
-
-
-def _leap(
-    problem: LinearProblem, best: _Point, goal: Goal, budget: float, watch: Callable[[], None]
-) -> _Point:
-    """Return the point at which the saddle method meets the goal, or its lowest if it stalls."""
-    aim, least_gap, gap_to_beat, deadline = SADDLE_AIM * goal.violation, 1.0, 0.5, FIRST_DEADLINE
-    for at in saddle_rounds(problem, best.coef, best.rows.beta, watch):
-        point = _Point(problem, at.coef, at.residual)
-        gap = _duality_gap(problem, at.coef, at.residual, at.beta, at.pull) / point.objective
-        if gap <= goal.relative_gap and point.pull_and_violations()[1].max() <= aim:
-            return point
-        best, least_gap = point if point.objective < best.objective else best, min(least_gap, gap)
-        if at.iterations >= deadline and least_gap < gap_to_beat:
-            gap_to_beat, deadline = least_gap / 2, DEADLINE_GROWTH * deadline
-        if at.iterations >= min(budget, deadline):
-            break
-        watch()
-    return best
 
 
 def _working_set(coef: Array, violations: Array) -> Array:
@@ -198,27 +182,28 @@ def solve_l1(
     """Solve the problem with the penalty ‖w‖₁. The goal's violation applies to the gradient."""
     design, loss, subproblems = problem.design, problem.loss(), _Steps(problem)
     coef = np.zeros(design.width) if start is None else start.coef * (subproblems.floor > 0)
-    steps, distance, headway, leapt = 0, math.inf, Headway(), False
+    steps, distance, headway = 0, math.inf, Headway()
     while True:
-        point = _Point(problem, coef, problem.target - design.product(coef))
+        point = Point(problem, coef, problem.target - design.product(coef))
         pull, violations = point.pull_and_violations()
         rows, objective, violation = point.rows, point.objective, violations.max()
         gap, allowed = math.inf, (goal.relative_gap + ROUNDING) * objective
         headway.note(violation, objective)
         if violation <= goal.violation or headway.stalled or steps == goal.max_steps:
-            gap = _duality_gap(problem, coef, rows.residual, rows.beta, pull)
+            gap = duality_gap(problem, coef, rows.residual, rows.beta, pull)
         if violation <= 0 or (gap <= allowed and violation <= goal.violation):
             return LinearSolution(coef, rows.beta, objective, gap, steps, True)
         if subproblems.gram and (steps == GRAM_STEPS or (headway.stalled and gap > allowed)):
             subproblems.gram, headway.idle = None, 0
-        if headway.stalled or steps == goal.max_steps:
+        if steps == goal.max_steps or (headway.stalled and gap <= allowed):
             break
         watch(distance := violation / goal.violation)
+        better = subproblems.leap(problem, point, goal, headway.stalled, lambda: watch(distance))
+        if better is point and headway.stalled:
+            break
         steps += 1
-
-        if not leapt and subproblems.creeping(point):
-            budget = ITERATIONS_PER_PASS * subproblems.step_passes
-            coef, leapt = _leap(problem, point, goal, budget, lambda: watch(distance)).coef, True
+        if better is not point:
+            coef = better.coef
             continue
         features = _working_set(coef, violations)
         aim = max(min(headway.least, headway.least**2), min(headway.least, goal.violation))
@@ -239,7 +224,7 @@ def solve_l1(
     beta = rows.beta
     if headway.stalled and coef.any():
         polished = subproblems.polish(problem, coef, rows)
-        narrower = _duality_gap(problem, coef, rows.residual, polished, design.sum_rows(polished))
+        narrower = duality_gap(problem, coef, rows.residual, polished, design.sum_rows(polished))
         if narrower < gap:
             gap, beta = narrower, polished
     return LinearSolution(coef, beta, objective, gap, steps, gap <= allowed)

@@ -18,7 +18,8 @@ import numpy as np
 from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
-from svmcore.solvers.linear_problem import LinearProblem, inner
+from svmcore.solvers.l1_point import Point, duality_gap
+from svmcore.solvers.linear_problem import Goal, LinearProblem, inner
 
 #: A round takes the rows this near the margin, and the features whose |Zᵀβ| is this near 1.
 NEAR = 0.1
@@ -30,6 +31,12 @@ GROWTH, OVERSHOOT = 1.3, 0.2
 POWER_ITERATIONS, NORM_MARGIN = 15, 1.07
 #: A row or feature takes the step of one with at least this share of the mean absolute sum.
 LEAST_SUM = 1e-6
+#: The rounds must have halved their duality gap by each of these deadlines, in iterations.
+FIRST_DEADLINE, DEADLINE_GROWTH = 1000, 4
+#: Below this share of the objective, what is left is for Newton's method.
+LEAST_GAP = 1e-7
+#: They aim below the goal's violation, so that the duality gap is met too.
+AIM = 0.5
 
 
 def _step_lengths(columns: Design) -> tuple[Array, Array]:
@@ -104,3 +111,22 @@ def saddle_rounds(
             return
         residual = problem.target - design.product(coef)
         yield (at := Round(at.iterations + count, coef, residual, beta, design.sum_rows(beta)))
+
+
+def solve_saddle(
+    problem: LinearProblem, best: Point, goal: Goal, budget: float, watch: Callable[[], None]
+) -> Point:
+    """Return the point at which the rounds meet the goal, or the lowest in `budget` iterations."""
+    aim, least_gap, gap_to_beat, deadline = AIM * goal.violation, 1.0, 0.5, FIRST_DEADLINE
+    for at in saddle_rounds(problem, best.coef, best.rows.beta, watch):
+        point = Point(problem, at.coef, at.residual)
+        gap = duality_gap(problem, at.coef, at.residual, at.beta, at.pull) / point.objective
+        if gap <= goal.relative_gap and point.pull_and_violations()[1].max() <= aim:
+            return point
+        best, least_gap = point if point.objective < best.objective else best, min(least_gap, gap)
+        if at.iterations >= deadline and least_gap < gap_to_beat:
+            gap_to_beat, deadline = least_gap / 2, DEADLINE_GROWTH * deadline
+        if at.iterations >= min(budget, deadline) or gap < LEAST_GAP:
+            break
+        watch()
+    return best
