@@ -44,8 +44,9 @@ def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) ->
     if sums_to_zero and not sparse.issparse(vectors) and len(vectors):
         # Moving the origin then changes only the rounding, which is least amid the data.
         sample = np.sort(vectors[:: -(-len(vectors) // _MEDIAN_ROWS)], axis=0)
-        origin = sample[len(sample) // 2]
-        centred = vectors - origin
+        lengths, middle = row_norms(sample), len(sample) // 2
+        if 2 * lengths[middle] > np.median(lengths):  # Otherwise zero is amid them.
+            origin, centred = sample[middle], vectors - sample[middle]
     # The terms of a large feature cancel to a small weight, whose error that feature magnifies.
     if (abs(coefficients).T @ row_norms(centred, squared=True)).max() > LARGEST_MAGNIFICATION:
         return _compensated_weights(vectors, coefficients, origin)
