@@ -61,14 +61,14 @@ def test_faster_than_scikit_learn(benchmark, form, data, n_rows, ratio):
     ("data", "scaled", "params", "ratio"),
     [
         ("iris", False, {}, 0.9),
-        ("iris", False, {"loss": "hinge"}, 0.7),  # scikit-learn stops unconverged.
+        ("iris", False, {"loss": "hinge"}, 0.9),  # scikit-learn stops unconverged.
         ("iris", False, {"penalty": "l1"}, 1.5),
         ("iris", True, {"loss": "hinge"}, 1),
         ("iris", True, {"penalty": "l1"}, 1),
         ("iris", True, {"multi_class": "crammer_singer"}, 0.8),
         ("wine", False, {}, 1),
         ("wine", True, {"penalty": "l1"}, 1),
-        ("diabetes", True, {}, 0.7),  # A second fit checks the intercept.
+        ("diabetes", True, {}, 0.8),  # The intercept is checked too.
         ("diabetes", True, {"loss": "squared_epsilon_insensitive"}, 0.9),
     ],
 )

@@ -40,6 +40,7 @@ def assert_faster(benchmark, ours, peer, ratio):
         (KernelPCA(8, kernel="rbf"), 8000, 10, 3),
         (KernelPCA(5, kernel="rbf"), 1000, 784, 0.9),  # Level: both run ARPACK on one matrix.
         (KernelPCA(30, kernel="rbf"), 3000, 200, 1.5),
+        (KernelPCA(30, kernel="rbf", gamma=2.0), 3000, 20, 1.5),  # K is nearly the identity.
     ],
     ids=str,
 )
@@ -62,7 +63,7 @@ def test_logistic_against_a_linear_model_on_the_cholesky_factor(benchmark, cuts)
     assert_faster(benchmark, lambda: model.fit(X, y), peer, 3)
 
 
-@pytest.mark.parametrize("n_features", [3, 10, 100])
+@pytest.mark.parametrize("n_features", [3, 10, 100, 400])
 def test_nearest_neighbours_against_scikit_learn(benchmark, n_features):
     X, y = problem(30_000, n_features)
     ours = svmcore.KernelNeighborsClassifier(10, bandwidth=np.inf).fit(X[2000:], y[2000:] > 0)

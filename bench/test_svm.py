@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from generated import text
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import svmcore
@@ -70,6 +71,7 @@ CASES = {
     "SVR": ("SVR", {}, lambda: curve(8000)),
     "SVR, large C": ("SVR", {"C": 100.0}, lambda: curve(4000)),
     "NuSVR": ("NuSVR", {}, lambda: curve(8000)),
+    "NuSVR, closed tube": ("NuSVR", {"C": 1000.0}, lambda: make_friedman1(1500, random_state=0)),
     "OneClassSVM": ("OneClassSVM", {"nu": 0.1}, lambda: classes(15_000)),
     "iris": ("SVC", {}, lambda: load_iris(return_X_y=True)),
     "digits": ("SVC", {"C": 10.0}, lambda: load_digits(return_X_y=True)),
@@ -86,6 +88,7 @@ CASES = {
     "small text": ("SVC", {"kernel": "linear"}, lambda: labelled_text(300, 20_000)),
     "99:1": ("SVC", {}, lambda: classes(30_000, weights=[0.99], flip_y=0)),
     "one-hot": ("SVC", {}, lambda: one_hot(8000)),
+    "one-hot, standardised": ("SVC", {}, lambda: converted(scale, *one_hot(8000))),
     "text": ("SVC", {}, lambda: labelled_text(3000)),
     "text, narrow kernel": ("SVC", {"gamma": 20.0}, lambda: labelled_text(3000)),
     "float32": ("SVC", {}, lambda: converted(np.float32, *classes(8000))),
