@@ -56,9 +56,11 @@ CROWDED = 0.85
 #: The saddle method's try comes after so many passes of descent, and has so many iterations for
 #: each pass that a step may take.
 SADDLE_PASSES, SADDLE_ITERATIONS = 60, 30
-#: Its rounds each pass over all of Z and, so many times, over w. The steps must have cost so many.
-WEIGHT_PASSES, SADDLE_RENT = 6, 10
-#: The interior-point method's comes once the steps have cost this share of it, or have stalled.
+#: Each of its rounds passes once over Z, and so many times over w.
+WEIGHT_PASSES = 6
+#: The steps must also have cost as much as so many of those rounds.
+SADDLE_RENT = 10
+#: The interior-point method's try comes once the steps have cost this share of it, or stall.
 INTERIOR_RENT = 0.15
 
 
