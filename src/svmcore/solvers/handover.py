@@ -237,11 +237,12 @@ def _try_closed_tube(batch: _Batch, k: int) -> bool:
     solved = solve(batch.operator, merged, Start.at(merged, net), batch.settings)
     found.steps[k] += solved.steps[0]
     room, spare = high[above] - np.abs(solved.beta), total - np.maximum(solved.beta, 0).sum()
-    if 0 <= spare < room.sum():
-        cancelling = room * (spare / room.sum())
-        parts = np.maximum(solved.beta, 0) + cancelling, np.minimum(solved.beta, 0) - cancelling
-        start = Start(np.concatenate(parts), np.tile(solved.outputs, 2), solved.rounding)
-        batch.adopt_if_better(chosen, start)
+    # Without any to spare the tube is open after all, and SMO trims this start to the sums.
+    cancelling = room * (spare / room.sum()) if 0 < spare < room.sum() else 0.0
+    parts = np.maximum(solved.beta, 0) + cancelling, np.minimum(solved.beta, 0) - cancelling
+    start = Start(np.concatenate(parts), np.tile(solved.outputs, 2), solved.rounding)
+    batch.adopt_if_better(chosen, start)
+    if spare >= 0:
         batch.give_up(chosen)
     return True
 
