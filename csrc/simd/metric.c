@@ -96,11 +96,6 @@ INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec 
     }
 }
 
-INLINE vec add_term(bool differences, vec x, vec z, vec sum)
-{
-    return differences ? multiply_add(x - z, x - z, sum) : multiply_add(x, z, sum);
-}
-
 /* The product of x and z, or their squared distance. The last vector overlaps the whole ones. */
 INLINE real lone_sum(bool differences, const real *x, const real *z, int64_t count,
                      vec_whole is_new)

@@ -12,6 +12,11 @@ enum {
     GROUP = 6,
 };
 
+INLINE vec add_term(bool differences, vec x, vec z, vec sum)
+{
+    return differences ? multiply_add(x - z, x - z, sum) : multiply_add(x, z, sum);
+}
+
 /* sums[c][v] += the product (or squared difference) of lines and column c, over `depth` lines.
  * The flag and both extents are constants wherever this is inlined. */
 INLINE void register_tile(bool differences, int group, int strip, const real *lines,
@@ -24,8 +29,7 @@ INLINE void register_tile(bool differences, int group, int strip, const real *li
         UNROLL for (int c = 0; c < group; c++) {
             vec z = splat(columns[c * stride + k]);
             UNROLL for (int v = 0; v < strip; v++)
-                sums[c][v] = differences ? multiply_add(x[v] - z, x[v] - z, sums[c][v])
-                                         : multiply_add(x[v], z, sums[c][v]);
+                sums[c][v] = add_term(differences, x[v], z, sums[c][v]);
         }
     }
 }

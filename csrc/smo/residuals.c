@@ -115,8 +115,8 @@ static int32_t list_pairs(svm_solver *s, const int32_t **variables, int32_t coun
     return n_pairs;
 }
 
-bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
-                  svm_precision precision)
+bool svm_update(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
+                svm_precision precision)
 {
     if (count == 0 || n_columns == 0) return true;
     const int32_t *rows = variables;
@@ -124,7 +124,7 @@ bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_
     memset(s->sums, 0, n_rows * sizeof *s->sums);
     if (!add_product(s, rows, n_rows, n_columns, precision, s->sums)) return false;
     for (int32_t k = 0; k < count; k++)
-        s->residual[variables[k]] -=
+        s->residual[variables[k]] +=
             s->sums[s->sum_of_pair ? s->sum_of_pair[svm_pair_of(s, variables[k])] : k];
     return true;
 }
@@ -135,11 +135,11 @@ bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_p
     for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
         int32_t j = s->admitted.items[k];
         s->columns[n_columns] = j;
-        s->weights[n_columns] = s->beta[j];
+        s->weights[n_columns] = -s->beta[j];
         n_columns += s->beta[j] != 0;
     }
     for (int32_t k = 0; k < count; k++) s->residual[variables[k]] = s->problem.target[variables[k]];
-    return svm_subtract(s, variables, count, n_columns, precision);
+    return svm_update(s, variables, count, n_columns, precision);
 }
 
 bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count)

@@ -178,7 +178,7 @@ static int32_t list_changes(svm_solver *s, int64_t since)
         if (history->logged_at[change.variable] != c || s->beta[change.variable] == change.beta)
             continue;
         s->columns[n_columns] = change.variable;
-        s->weights[n_columns++] = s->beta[change.variable] - change.beta;
+        s->weights[n_columns++] = change.beta - s->beta[change.variable];
     }
     return n_columns;
 }
@@ -190,8 +190,8 @@ bool svm_wake(svm_solver *s)
     while (history->n_epochs > 0) {
         int32_t first = history->epochs[--history->n_epochs].first_sleeper;
         int32_t n_columns = list_changes(s, history->epochs[history->n_epochs].first_change);
-        if (!svm_subtract(s, history->sleepers + first, history->n_sleepers - first, n_columns,
-                          s->precision))
+        if (!svm_update(s, history->sleepers + first, history->n_sleepers - first, n_columns,
+                        s->precision))
             return false;
         history->n_sleepers = first;
     }

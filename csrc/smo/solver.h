@@ -166,9 +166,9 @@ svm_survey svm_survey_active(svm_solver *s);
 /* ---- residuals.c ---- */
 /* The points behind these variables, in scratch space. */
 const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count);
-/* Subtract K(variables, columns) weights from their residuals, for the scratch columns. */
-bool svm_subtract(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
-                  svm_precision precision);
+/* Add K(variables, scratch columns) times the scratch weights to their residuals. */
+bool svm_update(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
+                svm_precision precision);
 /* Compute these residuals from scratch. */
 bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision);
 /* Add K(active, these active positions) times the scratch weights to the active residuals. */

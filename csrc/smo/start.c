@@ -108,27 +108,27 @@ static void shift_sum(svm_solver *s, int g, double deficit, double noise)
     else if (missing > noise) svm_set_beta(s, i, s->beta[i] + sign * missing);
 }
 
+/* List the variables that differ from `before`, with the weights that update the residuals. */
+static int32_t list_moves(svm_solver *s, const double *before, int32_t *moved)
+{
+    int32_t n_moved = 0;
+    for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
+        int32_t i = moved[n_moved] = s->admitted.items[k];
+        s->weights[n_moved] = before[k] - s->beta[i];
+        n_moved += s->beta[i] != before[k];
+    }
+    return n_moved;
+}
+
 /* Follow beta from the values `before`, which are listed like the admitted variables. */
 static bool update_residuals(svm_solver *s, const double *before)
 {
-    const svm_set *admitted = &s->admitted;
-    int32_t count = svm_count(admitted), n_columns = 0;
+    int32_t count = svm_count(&s->admitted), n_moved = list_moves(s, before, s->columns);
     /* Sums other than zero start many variables at a bound, which most of them will leave. */
-    bool keep = s->problem.sum[0] != 0 && s->stage == 0 && svm_keeping_pays(s);
-    if (keep) {
-        for (int32_t i = 0; i < count; i++) n_columns += s->beta[i] != before[i];
-        if (!svm_activate(s) || (n_columns >= FILLING_SHARE * count && !svm_fill_cache(s)))
-            return false;
-    }
-    int32_t *changed = keep ? s->rows : s->columns;
-    n_columns = 0;
-    for (int32_t k = 0; k < count; k++) {
-        int32_t i = changed[n_columns] = admitted->items[k];
-        s->weights[n_columns] = keep ? before[k] - s->beta[i] : s->beta[i] - before[k];
-        n_columns += s->beta[i] != before[k];
-    }
-    return keep ? svm_update_active(s, changed, n_columns) && svm_wake(s)
-                : svm_subtract(s, admitted->items, count, n_columns, s->precision);
+    if (s->problem.sum[0] == 0 || s->stage > 0 || !svm_keeping_pays(s))
+        return svm_update(s, s->admitted.items, count, n_moved, s->precision);
+    return svm_activate(s) && (n_moved < FILLING_SHARE * count || svm_fill_cache(s)) &&
+           svm_update_active(s, s->rows, list_moves(s, before, s->rows)) && svm_wake(s);
 }
 
 /* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */

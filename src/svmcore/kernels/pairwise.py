@@ -111,13 +111,14 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
     return _LazyOperator(Kernel(name, gamma, int(degree), coef0), X)
 
 
+def in_float32_range(*scales: float) -> bool:
+    return all(1 / _FLOAT32_RANGE < scale < _FLOAT32_RANGE for scale in scales)
+
+
 def fits_float32(operator: KernelOperator, *scales: float) -> bool:
     """Whether float32 holds the operator's points and gamma, and these further scales."""
     norms = operator.points.largest_norm, operator.source.points.largest_norm
-    return operator.kernel.is_builtin and all(
-        1 / _FLOAT32_RANGE < scale < _FLOAT32_RANGE
-        for scale in (*norms, operator.kernel.gamma, *scales)
-    )
+    return operator.kernel.is_builtin and in_float32_range(*norms, operator.kernel.gamma, *scales)
 
 
 def require_finite(values: Array) -> Array:

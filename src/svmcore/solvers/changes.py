@@ -12,9 +12,9 @@ from scipy import sparse
 from svmcore._native import core
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import Kernel, KernelOperator
+from svmcore.kernels.pairwise import in_float32_range, require_finite
 
 _BATCH_VALUES = 2**22  # Rows are gathered in batches of about this many numbers.
-_FLOAT32_RANGE = 1e12  # Products of two such numbers, or of their inverses, fit float32.
 _ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
 
@@ -87,7 +87,7 @@ class Products:
         if self.kernel.name != "rbf":
             return np.inf
         gamma, norm, size = self.kernel.gamma, operator.points.largest_norm, np.abs(step)
-        if not all(1 / _FLOAT32_RANGE < x < _FLOAT32_RANGE for x in (gamma, norm, size.max())):
+        if not in_float32_range(gamma, norm, size.max()):
             return np.inf
         depth, distance = _values_per_row(operator.data), gamma * norm
         noise = 3 + 0.6 * np.sqrt(depth) * min(distance, core.FAR) + np.sqrt(distance)
@@ -114,8 +114,6 @@ class Products:
             outputs = np.concatenate(
                 [operator.against(Z).apply(step, dtype=dtype) for Z in batches]
             )
-        if np.isfinite(outputs).all():
-            return outputs, error
-        if error:  # A row lies beyond float32's range.
+        if error and not np.isfinite(outputs).all():  # A row lies beyond float32's range.
             return self.of(X, rows, change, allowed_error=0.0)
-        raise OverflowError("kernel values exceed the range of float64")
+        return require_finite(outputs), error

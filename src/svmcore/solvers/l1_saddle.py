@@ -73,9 +73,8 @@ def _iterate(
     tau, sigma = _step_lengths(columns)
     # Both sides get the same length in the norm of their steps.
     balance = math.sqrt(inner(b, b / sigma) / inner(w, w / tau))
-    bounds, steps = (problem.low[rows], problem.high[rows]), (tau / balance, sigma * balance)
-    loss = core.Loss(problem.weight[rows], *bounds, 0.0, problem.softness)
-    core.seek_saddle(columns.native, loss, problem.target[rows], *steps, w, b, count, watch)
+    part, steps = problem.restrict(rows), (tau / balance, sigma * balance)
+    core.seek_saddle(columns.native, part.loss(), part.target, *steps, w, b, count, watch)
     coef[features], beta[rows] = w, b
     return True
 

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from svmcore._threads import combinations, sleeping_threads
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
+from svmcore.kernels.pairwise import require_finite
 
 _CANDIDATES = 96  # Enough for matrix products at full speed; more would mostly be dependent.
 _LEAST_PIVOT = 1e-3  # Of a round's first pivot. Bounds the growth of rounding errors.
@@ -69,9 +70,7 @@ def pivoted_cholesky(
     `diagonal` if `kernel_diagonal` is at hand. Memory is touched only for the rank reached.
     """
     rows = np.arange(operator.shape[0], dtype=np.int32) if rows is None else np.asarray(rows)
-    diagonal = kernel_diagonal(operator, rows) if diagonal is None else diagonal
-    if not np.isfinite(diagonal).all():
-        raise OverflowError("kernel values exceed the range of float64")
+    diagonal = require_finite(kernel_diagonal(operator, rows) if diagonal is None else diagonal)
     weights = np.ones(len(rows)) if weights is None else weights
     factor = np.empty((min(max_rank, len(rows)), len(rows)))  # Fᵀ, so that it grows at the end.
     if diagonal.min() < 0 or not diagonal.any():

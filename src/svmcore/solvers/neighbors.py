@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -23,7 +24,7 @@ from svmcore._native import core
 from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import prepare_weights
-from svmcore.kernels.pairwise import dense, require_finite
+from svmcore.kernels.pairwise import dense, in_float32_range, require_finite
 from svmcore.kernels.sources import SMALL_ENTRIES, Features
 
 _BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
@@ -37,7 +38,7 @@ _SPARE, _SPARE_SHARE = 6, 0.25  # Room for more contenders than neighbours.
 _CONTENDER_ROWS, _CONTENDER_ENTRIES = 40, 40_000  # Float32 saves as much on these as one costs.
 _WIDEST_SCREENED = 4096  # Beyond this, the bound on float32's error leaves most queries in doubt.
 _TRIAL_QUERIES, _MOST_DOUBT = 64, 0.3  # So can ties and far clusters, which a trial shows.
-_FLOAT32_NORMS = 1e-12, 1e24  # The range of the largest squared norm.
+_LEAST_NORM = 1e-24  # Added to a squared norm, so that the bound covers underflow too.
 _LARGEST_GAMMA = 1e300
 
 
@@ -80,20 +81,17 @@ class NeighborIndex:
         if sparse.issparse(X) and entries <= max(SMALL_ENTRIES, 4 * X.nnz):
             X = X.toarray()
         self.X, self._dense = X, isinstance(X, np.ndarray)
+        self._packed: dict[DTypeLike, core.Columns] = {}
 
     @functools.cached_property
     def _source(self) -> Features:
         return Features(self.X, "distance")
 
-    @functools.cached_property
-    def _columns(self) -> core.Columns:
-        index = np.arange(self.X.shape[0], dtype=np.int32)
-        return core.Columns(self._source.points, index, np.float64)
-
-    @functools.cached_property
-    def _rough_columns(self) -> core.Columns:
-        index = np.arange(self.X.shape[0], dtype=np.int32)
-        return core.Columns(self._source.points, index, np.float32)
+    def _columns(self, dtype: DTypeLike) -> core.Columns:
+        if dtype not in self._packed:
+            index = np.arange(self.X.shape[0], dtype=np.int32)
+            self._packed[dtype] = core.Columns(self._source.points, index, dtype)
+        return self._packed[dtype]
 
     @functools.cached_property
     def _shards(self) -> list[tuple[int, core.Columns]]:
@@ -108,7 +106,8 @@ class NeighborIndex:
         return core.Tree(self.X)
 
     def _queries(self, Z: Matrix) -> tuple[core.Points, Array, core.Columns]:
-        return self._source.rows(Z), np.arange(Z.shape[0], dtype=np.int32), self._columns
+        index = np.arange(Z.shape[0], dtype=np.int32)
+        return self._source.rows(Z), index, self._columns(np.float64)
 
     def _norms(self, Z: Matrix) -> Array:
         """Return ‖z − centre‖² for each query."""
@@ -167,14 +166,14 @@ class NeighborIndex:
 
     def _screen(self, Z: Array, k: int, room: int) -> tuple[Neighbors, float]:
         """Search in float32 first. Also return the share of queries that it did not settle."""
-        points, (least, most) = self._source.rows(Z), _FLOAT32_NORMS
-        if not least < max(points.largest_norm, self._source.points.largest_norm) < most:
+        points = self._source.rows(Z)
+        if not in_float32_range(max(points.largest_norm, self._source.points.largest_norm) ** 0.5):
             return self._search_exactly(Z, k), 1.0
         queries = np.arange(len(Z), dtype=np.int32)
-        rough, index = core.nearest(points, queries, self._rough_columns, room)
+        rough, index = core.nearest(points, queries, self._columns(np.float32), room)
         # Each addition may cost d² a roundoff of (‖x‖ + ‖z‖)², and ‖x‖ ≤ ‖z‖ + d about the centre.
         # An epsilon covers both sides of a comparison, and a tenth more that d is rough too.
-        lengths = 2 * np.sqrt(self._norms(Z) + least**2) + np.sqrt(rough[:, k - 1])
+        lengths = 2 * np.sqrt(self._norms(Z) + _LEAST_NORM) + np.sqrt(rough[:, k - 1])
         limits = rough[:, k - 1] + 1.1 * (Z.shape[1] + 5) * np.finfo(np.float32).eps * lengths**2
         unsure = rough[:, -1] <= limits
         index[(rough > limits[:, None]) | unsure[:, None]] = -1
