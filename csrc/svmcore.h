@@ -147,6 +147,11 @@ svm_status svm_block(const svm_piece *piece, bool symmetric, const svm_monitor *
 svm_status svm_apply(const svm_piece *piece, const svm_weights *weights, const svm_monitor *monitor,
                      double *out);
 
+/* The same from half of the entries, if the rows are the columns, and not a function's. V is dense.
+ */
+svm_status svm_apply_symmetric(const svm_piece *piece, const svm_weights *weights,
+                               const svm_monitor *monitor, double *out);
+
 /* ---- The dual problem ----
  *
  *     minimise  b'Kb / 2 - target'b + epsilon |b|_1   over  low <= b <= high,

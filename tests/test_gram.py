@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcore._threads import in_parts, sleeping_threads
 from svmcore.kernels import Kernel, KernelOperator
-from svmcore.solvers import gram
 from svmcore.solvers.gram import Gram
 
 
@@ -25,8 +24,7 @@ from svmcore.solvers.gram import Gram
         ("linear", 5, np.asarray),
     ],
 )
-def test_products(instruction_set, monkeypatch, name, n_features, form, n_columns):
-    monkeypatch.setattr(gram, "_STRIP_COLUMNS", 100)
+def test_products(instruction_set, name, n_features, form, n_columns):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1002, n_features))
     X = form(X if form is np.asarray else X * (X > 2))

@@ -18,15 +18,11 @@ static const double CHECK_CYCLES = 2e7;
 enum { FUNCTION_ENTRIES = 1 << 20, FUNCTION_ROWS = 1 << 15 };
 
 typedef struct {
-    int32_t begin, end;
-} span;
-
-typedef struct {
     svm_run *run;
     const svm_piece *piece;
     const svm_pack *packed;
     const svm_reduction *reduction;
-    span rows, columns; /* the part to sweep */
+    svm_range rows, columns; /* the part to sweep */
     int32_t rows_per_chunk, tiles_per_check;
     double far;
     const double *evaluated; /* a function's values for that part */
@@ -177,6 +173,17 @@ static bool load_panel(const sweep *task, const svm_tile *tile, row_panel *panel
            svm_sparse_panel_load(task->run, &panel->sparse, panel->pack, panel->first);
 }
 
+/* The columns that the panel from this row on meets. */
+static svm_range columns_of(const sweep *task, int64_t first)
+{
+    const svm_reduction *reduction = task->reduction;
+    if (reduction->upper_only) return (svm_range){first, task->columns.end};
+    if (!reduction->block_side) return task->columns;
+    int32_t block = (int32_t)(first / reduction->block_side);
+    svm_range met = reduction->columns_of_block(reduction->context, block);
+    return (svm_range){met.begin, svm_min(met.end, task->columns.end)};
+}
+
 static void sweep_panel(const sweep *task, int64_t first, row_panel *panel, void *scratch)
 {
     _Alignas(64) char values[SVM_TILE_COLUMNS * SVM_PANEL_BYTES];
@@ -194,10 +201,10 @@ static void sweep_panel(const sweep *task, int64_t first, row_panel *panel, void
     bool measured = svm_has_features(piece->points);
     if (measured && !load_panel(task, &tile, panel)) return;
     int32_t until_check = task->tiles_per_check;
-    int32_t begin = reduction->upper_only ? (int32_t)first : task->columns.begin;
-    for (int32_t column = begin; column < task->columns.end; column += tile.count) {
-        tile.first_column = column;
-        tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, task->columns.end - column);
+    svm_range columns = columns_of(task, first);
+    for (int64_t column = columns.begin; column < columns.end; column += tile.count) {
+        tile.first_column = (int32_t)column;
+        tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, columns.end - column);
         if (!measured) gather_tile(task, &tile, values);
         if (!measured || !measure_tile(task, panel, &tile, values)) {
             tile.kernels->transform(&piece->kernel, tile.count, tile.lanes, values);
@@ -232,12 +239,13 @@ static bool run_sweep(sweep *task)
 {
     const svm_piece *piece = task->piece;
     const svm_pack *columns = piece->columns;
-    int32_t lanes = svm_panel_lanes(columns->precision), n_rows = task->rows.end - task->rows.begin;
+    int32_t lanes = svm_panel_lanes(columns->precision), side = task->reduction->block_side;
+    int64_t n_rows = task->rows.end - task->rows.begin;
     double entry = svm_entry_cycles(columns->points, &piece->kernel, columns->precision) +
                    task->reduction->cycles;
-    double row = entry * (task->columns.end - task->columns.begin + 1) +
+    double row = entry * (side ? side : task->columns.end - task->columns.begin + 1) +
                  (task->packed ? 0 : svm_packing_cycles(piece->points));
-    task->rows_per_chunk = lanes * (1 + (int32_t)(CHUNK_CYCLES / (row * lanes)));
+    task->rows_per_chunk = side ? side : lanes * (1 + (int32_t)(CHUNK_CYCLES / (row * lanes)));
     task->tiles_per_check = 1 + (int32_t)(CHECK_CYCLES / (entry * lanes * SVM_TILE_COLUMNS));
     return svm_parallel(task->run, svm_chunks(n_rows, task->rows_per_chunk), row * n_rows,
                         sweep_chunks, task);
@@ -255,8 +263,8 @@ static bool sweep_function(sweep *task)
         for (int64_t j = 0; j < n_columns && !svm_run_stopped(task->run); j += width) {
             int32_t down = (int32_t)svm_min(height, piece->n_rows - i);
             int32_t across = (int32_t)svm_min(width, n_columns - j);
-            task->rows = (span){(int32_t)i, (int32_t)i + down};
-            task->columns = (span){(int32_t)j, (int32_t)j + across};
+            task->rows = (svm_range){i, i + down};
+            task->columns = (svm_range){j, j + across};
             if (function->evaluate(function->context, piece->rows + i, down,
                                    piece->columns->index + j, across, values))
                 run_sweep(task);

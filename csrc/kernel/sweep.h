@@ -19,6 +19,10 @@ typedef struct {
     void *scratch;        /* the reduction's own, kept from a panel's first tile to its last */
 } svm_tile;
 
+typedef struct {
+    int64_t begin, end;
+} svm_range;
+
 typedef void svm_tile_step(const void *context, const svm_tile *tile);
 
 /* What becomes of the tiles. A panel's tiles come in runs, each between a `begin` and an `end` if
@@ -32,6 +36,9 @@ typedef struct {
     double cycles; /* for each entry */
     /* Whether a panel skips the columns before its first row, as a symmetric piece allows. */
     bool upper_only;
+    /* If given, each block of so many rows, in whole panels, meets at most as many columns. */
+    int32_t block_side;
+    svm_range (*columns_of_block)(const void *context, int32_t block);
 } svm_reduction;
 
 /* `packed` holds the piece's rows in the precision of its columns. If it is NULL, each thread packs

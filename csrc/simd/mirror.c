@@ -3,25 +3,37 @@
 
 #include "simd/register_tile.h"
 
-static void column_sums(const void *tile, int32_t count, int32_t lanes, const double *weights,
-                        double *out)
+/* Lane c of the result is the product of line c with the weights. */
+INLINE vec line_products(const real *lines, const real *weights)
 {
-    const real *line = tile;
-    if (lanes < PANEL) { /* The rest of each line may hold anything. */
-        for (int32_t c = 0; c < count; c++, line += PANEL) {
-            out[c] = 0;
-            for (int32_t lane = 0; lane < lanes; lane++) out[c] += line[lane] * weights[lane];
-        }
-        return;
-    }
-    real narrowed[PANEL];
-    for (int32_t lane = 0; lane < PANEL; lane++) narrowed[lane] = (real)weights[lane];
-    for (int32_t c = 0; c < count; c++, line += PANEL) {
-        vec sum = load(line) * load(narrowed);
+    vec partial[LANES];
+    UNROLL for (int c = 0; c < LANES; c++) {
+        partial[c] = load(lines + c * PANEL) * load(weights);
         UNROLL for (int lane = LANES; lane < PANEL; lane += LANES)
-            sum = multiply_add(load(line + lane), load(narrowed + lane), sum);
-        out[c] = sum_of_lanes(sum);
+            partial[c] =
+                multiply_add(load(lines + c * PANEL + lane), load(weights + lane), partial[c]);
     }
+    UNROLL for (int left = LANES / 2; left > 0; left /= 2)
+        UNROLL for (int c = 0; c < left; c++)
+            partial[c] = add_neighbours(partial[2 * c], partial[2 * c + 1]);
+    return partial[0];
 }
 
-const svm_mirror_kernels SVM_NAME(svm_mirror) = {.column_sums = column_sums};
+void SVM_NAME(svm_mirror)(const void *tile, int32_t count, int32_t lanes, int32_t n_outputs,
+                          const double *weights, int64_t weights_stride, double *sums,
+                          int64_t sums_stride)
+{
+    _Alignas(64) real narrowed[PANEL] = {0}, cleared[SVM_TILE_COLUMNS * PANEL];
+    const real *lines = tile;
+    if (lanes < PANEL) { /* The rest of each line may hold anything. */
+        memset(cleared, 0, sizeof cleared);
+        for (int32_t c = 0; c < count; c++)
+            memcpy(cleared + c * PANEL, lines + c * PANEL, lanes * sizeof(real));
+        lines = cleared;
+    }
+    for (int32_t k = 0; k < n_outputs; k++, weights += weights_stride, sums += sums_stride) {
+        for (int32_t lane = 0; lane < lanes; lane++) narrowed[lane] = (real)weights[lane];
+        for (int32_t c = 0; c < count; c += LANES)
+            add_widened(sums + c, line_products(lines + c * PANEL, narrowed), 1);
+    }
+}

@@ -4,12 +4,12 @@
 
 #include "simd/tile.h"
 
-typedef struct {
-    /* out[c] = the sum of tile[c][lane] * weights[lane] over the first `lanes` lanes. */
-    void (*column_sums)(const void *tile, int32_t count, int32_t lanes, const double *weights,
-                        double *out);
-} svm_mirror_kernels;
+/* sums[k][c] += the sum of tile[c][lane] * weights[k][lane] over the first `lanes` lanes, for each
+ * output k. It may leave anything in the sums from `count` up to a whole tile's columns. */
+typedef void svm_mirror_kernel(const void *tile, int32_t count, int32_t lanes, int32_t n_outputs,
+                               const double *weights, int64_t weights_stride, double *sums,
+                               int64_t sums_stride);
 
-SVM_DECLARE_BUILDS(const svm_mirror_kernels, svm_mirror);
+SVM_DECLARE_BUILDS(svm_mirror_kernel, svm_mirror);
 
 #endif

@@ -150,6 +150,23 @@ INLINE real sum_of_lanes(vec v)
     return sum;
 }
 
+/* With a and b side by side, the sums of lanes 0 and 1, of 2 and 3, and so on. */
+INLINE vec add_neighbours(vec a, vec b)
+{
+#if defined(__clang__) /* It finds the shuffles itself, and lacks GCC's built-in. */
+    real both[2 * LANES];
+    store(both, a), store(both + LANES, b);
+    vec even, odd;
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        even[lane] = both[2 * lane], odd[lane] = both[2 * lane + 1];
+    return even + odd;
+#else
+    vec_whole even;
+    UNROLL for (int lane = 0; lane < LANES; lane++) even[lane] = 2 * lane;
+    return __builtin_shuffle(a, b, even) + __builtin_shuffle(a, b, even + 1);
+#endif
+}
+
 typedef uint32_t vec_words __attribute__((vector_size(VECTOR_BYTES)));
 
 /* In each word, c + the products of a's four unsigned bytes with b's signed ones. */

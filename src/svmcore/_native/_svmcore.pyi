@@ -44,7 +44,12 @@ def block(
     transform: _Transform, points: Points, rows: Array, columns: Columns, symmetric: bool = False
 ) -> Array: ...
 def apply(
-    transform: _Transform, points: Points, rows: Array, columns: Columns, weights: Weights
+    transform: _Transform,
+    points: Points,
+    rows: Array,
+    columns: Columns,
+    weights: Weights,
+    symmetric: bool = False,
 ) -> Array: ...
 
 class KeptCache: ...
@@ -63,11 +68,3 @@ def solve(
     kept: KeptCache | None,
 ) -> Array: ...
 def tally(decisions: Array, n_classes: int, bar: float) -> Array: ...
-def apply_mirrored(
-    transform: _Transform,
-    points: Points,
-    rows: Array,
-    columns: Columns,
-    V: Weights,
-    U: Weights,
-) -> tuple[Array, Array]: ...

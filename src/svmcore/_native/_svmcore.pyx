@@ -13,7 +13,6 @@ import numpy as np
 include "runtime.pxi"
 include "arrays.pxi"
 include "kernel.pxi"
-include "mirror.pxi"
 include "smo.pxi"
 include "linear.pxi"
 include "neighbors.pxi"

@@ -54,6 +54,8 @@ cdef extern from "svmcore.h" nogil:
     void svm_pack_free(svm_pack *)
     svm_status svm_block(const svm_piece *, bool, const svm_monitor *, void *)
     svm_status svm_apply(const svm_piece *, const svm_weights *, const svm_monitor *, double *)
+    svm_status svm_apply_symmetric(const svm_piece *, const svm_weights *, const svm_monitor *,
+                                   double *)
 
 FAR, MOST_BINARY_FEATURES, MOST_ONES = SVM_FAR, SVM_MOST_BINARY_FEATURES, SVM_MOST_ONES
 
@@ -222,7 +224,9 @@ cdef class Weights:
 
 
 cdef svm_piece as_piece(tuple transform, Points points, const int32_t[::1] rows,
-                        Columns columns) except *:
+                        Columns columns, bint symmetric=False) except *:
+    require(not symmetric or (rows.shape[0] == columns.count and points.space != ("function",)),
+            "A symmetric piece is square, and not a function's.")
     require(points.space == columns.points.space, "Rows and columns are points of different kinds.")
     require(points.space != ("table",) or columns.points.count <= points.n_columns,
             "The kernel matrix has too few columns.")
@@ -233,11 +237,9 @@ cdef svm_piece as_piece(tuple transform, Points points, const int32_t[::1] rows,
 
 def block(tuple transform, Points points not None, const int32_t[::1] rows,
           Columns columns not None, bint symmetric=False):
-    cdef svm_piece piece = as_piece(transform, points, rows, columns)
+    cdef svm_piece piece = as_piece(transform, points, rows, columns, symmetric)
     cdef Monitor monitor = Monitor()
     cdef svm_status status
-    require(not symmetric or (piece.n_rows == columns.count and points.space != ("function",)),
-            "A symmetric block is square, and not a function's.")
     result = np.empty((piece.n_rows, columns.count), dtype=columns.dtype, order="F")
     cdef void *out = address_of(result)
     with nogil:
@@ -247,14 +249,18 @@ def block(tuple transform, Points points not None, const int32_t[::1] rows,
 
 
 def apply(tuple transform, Points points not None, const int32_t[::1] rows,
-          Columns columns not None, Weights weights not None):
-    cdef svm_piece piece = as_piece(transform, points, rows, columns)
+          Columns columns not None, Weights weights not None, bint symmetric=False):
+    cdef svm_piece piece = as_piece(transform, points, rows, columns, symmetric)
     cdef Monitor monitor = Monitor()
     cdef svm_status status
     require(weights.count == columns.count, "V needs one row for each column of K.")
+    require(not symmetric or weights.c.outputs == NULL, "A symmetric product takes a dense V.")
     result = np.empty((piece.n_rows, weights.c.n_outputs))
     cdef double[:, ::1] out = result
     with nogil:
-        status = svm_apply(&piece, &weights.c, &monitor.c, &out[0, 0])
+        if symmetric:
+            status = svm_apply_symmetric(&piece, &weights.c, &monitor.c, &out[0, 0])
+        else:
+            status = svm_apply(&piece, &weights.c, &monitor.c, &out[0, 0])
     points.check(monitor, status)
     return result

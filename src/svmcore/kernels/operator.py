@@ -140,3 +140,10 @@ class KernelOperator:
         index = _index(rows, self.points.count)
         packed = self._columns(columns, dtype)
         return core.apply(self.transform, self.points, index, packed, weights)
+
+    def symmetric_apply(
+        self, V: Array, rows: Array | None = None, dtype: DTypeLike = np.float64
+    ) -> Array:
+        """Return ``apply(V, rows, rows)`` from half of the entries. K must not be a function's."""
+        index, packed = _index(rows, self.shape[0]), self._columns(rows, dtype)
+        return core.apply(self.transform, self.points, index, packed, prepare_weights(V), True)

@@ -1,9 +1,9 @@
 """The symmetric matrix K over chosen rows, as iterative solvers use it: many products, few copies.
 
-Cheap entries are recomputed in every product, half of them if V is narrow. Costly ones come in
-tiles of the lower triangle, which are kept while a budget lasts. A *rough* product may use float32;
-solvers search with it and check with exact ones. Costs count the float64 operations that a large
-matrix product does in the same time.
+Each entry serves its mirror image too. Cheap ones are recomputed in every product. Costly ones come
+in tiles, which are kept while a budget lasts. A *rough* product may use float32; solvers search
+with it and check with exact ones. Costs count the float64 operations that a large matrix product
+does in the same time.
 """
 
 from __future__ import annotations
@@ -18,11 +18,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from svmcore._native import core
 from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
-from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import fits_float32, require_finite
 from svmcore.kernels.products import product_matrix
 from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
@@ -32,8 +30,6 @@ _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low g
 _SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
 _TILED_FROM = 130  # Entries that cost more than this are quicker to keep than to recompute.
 _EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
-_STRIP_COLUMNS = 768  # Enough to repay packing the rows below them.
-_MIRROR_COST = 10  # Of an entry and a column of V, in the product with a strip's transpose.
 _ALWAYS_EXACT = 500  # Rows whose products cost less than the Python around them.
 _WHOLE_FROM = 500  # From this cost, a small matrix is computed and kept in one piece.
 _WHOLE_ROWS = 2000  # Each thread of a product holds a matrix of this order, 32 MB.
@@ -86,19 +82,13 @@ class Gram:
             return 0.0
         return _FLOAT32_ERROR * self.scale * math.sqrt(self.size)
 
-    def _sweep_costs(self, n_columns: int) -> tuple[float, float]:
-        """Return the cost for each entry of a product over all entries, and over half of them."""
-        whole = self.entry_cost + 2 * n_columns
-        overlap = min(1.0, 2 * _STRIP_COLUMNS / self.size)
-        return whole, (whole + _MIRROR_COST * n_columns + overlap * whole) / 2
-
     def product_cost(self, n_columns: int) -> float:
         """Return the cost of one rough product."""
         if self.is_linear:
             return self.size * self.entry_cost * (8 * BYTE_COST + 2 * n_columns)
         entries, itemsize = float(self.size) ** 2, 4 if self.rough_error else 8
         if not self._tiled:
-            return entries * min(self._sweep_costs(n_columns)) * itemsize / 8
+            return entries * (self.entry_cost / 2 + 2 * n_columns) * itemsize / 8
         missing = max(0.0, 1 - _TILE_BYTES / (entries * itemsize / 2))
         return entries * itemsize * (BYTE_COST + n_columns / 4 + missing * self.entry_cost / 16)
 
@@ -173,27 +163,7 @@ class Gram:
     def _product(self, V: Array, dtype: DTypeLike, keep: bool) -> Array:
         if self._tiled:
             return self._tile_product(V, dtype, keep)
-        whole, half = self._sweep_costs(V.shape[1])
-        if whole <= half:
-            return self.operator.apply(V, self._chosen, self._chosen, dtype)
-        return self._strip_product(V, dtype)
-
-    def _strip_product(self, V: Array, dtype: DTypeLike) -> Array:
-        """Compute the lower triangle in strips of columns, and use each entry twice."""
-        transform, points = self.operator.transform, self.operator.points
-        result = np.zeros(V.shape)
-        for start in range(0, self.size, _STRIP_COLUMNS):
-            strip, below = slice(start, start + _STRIP_COLUMNS), slice(start + _STRIP_COLUMNS, None)
-            columns = core.Columns(points, self.rows[strip], dtype)
-            weights = prepare_weights(V[strip])
-            result[strip] += core.apply(transform, points, self.rows[strip], columns, weights)
-            if below.start < self.size:
-                down, across = core.apply_mirrored(
-                    transform, points, self.rows[below], columns, weights, prepare_weights(V[below])
-                )
-                result[below] += down
-                result[strip] += across
-        return result
+        return self.operator.symmetric_apply(V, self._chosen, dtype)
 
     def _tile_product(self, V: Array, dtype: DTypeLike, keep: bool) -> Array:
         V, kept = np.ascontiguousarray(V, dtype), self._kept if keep else []
