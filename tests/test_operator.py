@@ -65,6 +65,31 @@ def test_block_and_apply_match_numpy(instruction_set, layout, dtype, error):
                 assert_allclose(product, K @ weights, rtol=0, atol=20 * atol)
 
 
+@pytest.mark.parametrize("layout", ["dense", "float32", "one-hot", "sparse", "very wide"])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-12), (np.float32, 2e-4)])
+def test_symmetric_apply_matches_numpy(instruction_set, layout, dtype, error):
+    """One to four blocks of rows, whole and ragged, with rows in any order and repeated."""
+    X, rng = make_rows(layout, 210, 0), np.random.default_rng(1)
+    for kernel in (KERNELS[1], KERNELS[4]):
+        K, operator = reference(kernel, X, X), KernelOperator(kernel, X)
+        for count, n_outputs in [(1, 2), (192, 1), (193, 9), (401, 1), (700, 4)]:
+            rows, V = rng.integers(210, size=count), rng.normal(size=(count, n_outputs))
+            found = operator.symmetric_apply(V, rows, dtype)
+            assert_allclose(found, K[np.ix_(rows, rows)] @ V, rtol=0, atol=error * np.abs(K).max())
+
+
+def test_symmetric_apply_with_large_blocks_is_identical_for_any_number_of_threads():
+    X = make_rows("dense", 9500, 0)
+    operator, V = KernelOperator(Kernel("rbf", 0.1), X), X[:, :2]
+    results = []
+    for threads in (1, 3):
+        with threadpool_limits(threads, "svmcore"):
+            results.append(operator.symmetric_apply(V))
+    assert_array_equal(*results)
+    expected = reference(operator.kernel, X[::37], X) @ V
+    assert_allclose(results[0][::37], expected, rtol=0, atol=1e-10)
+
+
 @pytest.mark.parametrize(("n_rows", "n_features"), [(1, 64), (1, 1100), (70, 2100)])
 def test_long_rows(instruction_set, n_rows, n_features):
     rng = np.random.default_rng(0)

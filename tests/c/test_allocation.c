@@ -21,13 +21,19 @@ int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes)
 static svm_status fit_and_predict(data *d, instance *i, double *values)
 {
     svm_pack *pack = NULL;
+    double *all = NEW(double, d->n_rows);
     svm_status status = data_make_points(d, NULL);
     if (status == SVM_OK) status = instance_solve(d, i, CACHE_BYTES, NULL);
     if (status == SVM_OK) status = svm_pack_columns(d->points, d->all_rows, d->n_rows, SVM_FLOAT64, NULL, &pack);
     if (status == SVM_OK) {
         svm_piece piece = {d->kernel, d->points, d->all_rows, N_QUERIES, pack};
-        status = svm_apply(&piece, &(svm_weights){1, i->solution.beta, NULL, NULL}, NULL, values);
+        svm_weights beta = {1, i->solution.beta, NULL, NULL};
+        status = svm_apply(&piece, &beta, NULL, values);
+        piece.n_rows = d->n_rows;
+        if (status == SVM_OK) status = svm_apply_symmetric(&piece, &beta, NULL, all);
+        for (int k = 0; status == SVM_OK && k < N_QUERIES; k++) CHECK(fabs(all[k] - values[k]) < 1e-8);
     }
+    free(all);
     svm_pack_free(pack);
     return status;
 }

@@ -64,6 +64,36 @@ static void check_piece(const data *d, int32_t n_rows, int32_t n_columns, svm_pr
     free(rows), free(columns);
 }
 
+static void check_symmetric(const data *d, int32_t count, svm_precision precision)
+{
+    NAME_CASE("storage %d, %d features, symmetric %d, precision %d", d->storage, d->n_features, count, precision);
+    int32_t *rows = scattered_rows(count, 3);
+    double *V = NEW(double, count * N_OUTPUTS), *whole = NEW(double, count * N_OUTPUTS);
+    double *half = NEW(double, count * N_OUTPUTS), error = precision == SVM_FLOAT32 ? 1e-5 : 1e-13;
+    uint64_t state = 1;
+    for (int32_t e = 0; e < count * N_OUTPUTS; e++) V[e] = draw(&state), half[e] = NAN;
+    svm_pack *pack;
+    CHECK(svm_pack_columns(d->points, rows, count, precision, NULL, &pack) == SVM_OK);
+    svm_piece piece = {d->kernel, d->points, rows, count, pack};
+    svm_weights weights = {N_OUTPUTS, V, NULL, NULL};
+    CHECK(svm_apply(&piece, &weights, NULL, whole) == SVM_OK);
+    CHECK(svm_apply_symmetric(&piece, &weights, NULL, half) == SVM_OK);
+    for (int32_t e = 0; e < count * N_OUTPUTS; e++) CHECK(fabs(half[e] - whole[e]) <= error * count);
+    svm_pack_free(pack);
+    free(rows), free(V), free(whole), free(half);
+}
+
+/* One to four blocks, whole and ragged. */
+static void test_symmetric_products(void)
+{
+    const int32_t counts[] = {1, 192, 193, 401, 700};
+    for (storage storage = 0; storage <= TABLE; storage++) {
+        data *d = data_new(storage, N_POINTS, storage % 2 ? 150 : 9, SVM_RBF);
+        for (int s = 0; s < 2 * COUNT(counts); s++) check_symmetric(d, counts[s / 2], (svm_precision)(s % 2));
+        data_free(d);
+    }
+}
+
 static void test_pieces(void)
 {
     const int32_t widths[] = {1, 9, 150}, shapes[][2] = {{1, 1}, {1, 130}, {15, 7}, {64, 6}, {65, 13}, {129, 67}};
@@ -82,5 +112,6 @@ int main(void)
 {
     svm_set_threads(2);
     on_each_instruction_set(test_pieces);
+    on_each_instruction_set(test_symmetric_products);
     CHECK(!svm_choose_instruction_set("none"));
 }
