@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.preprocessing import KernelCenterer
 
 from svmcore import KernelPCA
 from svmcore.solvers import eigen
@@ -162,6 +164,9 @@ def test_a_kernel_matrix_near_the_identity_takes_few_iterations():
     X = 100 * rng.normal(size=(2500, 10))
     X[:40] = X[40:80] + np.linspace(2, 5, 40)[:, None] / 10**0.5
     model = KernelPCA(30, kernel="rbf", gamma=1.0).fit(X)
-    exact = KernelPCA(30, kernel="rbf", gamma=1.0, eigen_solver="dense").fit(X)
-    assert_allclose(model.eigenvalues_, exact.eigenvalues_, rtol=1e-8)
+    K = KernelCenterer().fit_transform(np.exp(-cdist(X, X, "sqeuclidean")))
+    values, vectors = model.eigenvalues_, model.eigenvectors_
+    assert (np.linalg.norm(K @ vectors - values * vectors, axis=0) <= 1e-8 * values).all()
+    # The last is 1 + 1.7e-8, and may mix with the eigenvalues at 1 within that residual.
+    assert_allclose(values, np.linalg.eigvalsh(K)[:-31:-1], rtol=2e-8)
     assert model.n_iter_ <= 20
