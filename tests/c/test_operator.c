@@ -68,17 +68,18 @@ static void check_symmetric(const data *d, int32_t count, svm_precision precisio
 {
     NAME_CASE("storage %d, %d features, symmetric %d, precision %d", d->storage, d->n_features, count, precision);
     int32_t *rows = scattered_rows(count, 3);
-    double *V = NEW(double, count * N_OUTPUTS), *whole = NEW(double, count * N_OUTPUTS);
-    double *half = NEW(double, count * N_OUTPUTS), error = precision == SVM_FLOAT32 ? 1e-5 : 1e-13;
+    uint32_t size = count * N_OUTPUTS;
+    double *V = NEW(double, size), *whole = NEW(double, size);
+    double *half = NEW(double, size), error = precision == SVM_FLOAT32 ? 1e-5 : 1e-13;
     uint64_t state = 1;
-    for (int32_t e = 0; e < count * N_OUTPUTS; e++) V[e] = draw(&state), half[e] = NAN;
+    for (uint32_t e = 0; e < size; e++) V[e] = draw(&state), half[e] = NAN;
     svm_pack *pack;
     CHECK(svm_pack_columns(d->points, rows, count, precision, NULL, &pack) == SVM_OK);
     svm_piece piece = {d->kernel, d->points, rows, count, pack};
     svm_weights weights = {N_OUTPUTS, V, NULL, NULL};
     CHECK(svm_apply(&piece, &weights, NULL, whole) == SVM_OK);
     CHECK(svm_apply_symmetric(&piece, &weights, NULL, half) == SVM_OK);
-    for (int32_t e = 0; e < count * N_OUTPUTS; e++) CHECK(fabs(half[e] - whole[e]) <= error * count);
+    for (uint32_t e = 0; e < size; e++) CHECK(fabs(half[e] - whole[e]) <= error * count);
     svm_pack_free(pack);
     free(rows), free(V), free(whole), free(half);
 }
