@@ -34,8 +34,8 @@ __attribute__((visibility("default"))) void svm_set_threads(int count);
 /* "avx512", "avx2" or "baseline". Choosing fails if this CPU or build lacks the set. */
 const char *svm_instruction_set(void);
 bool svm_choose_instruction_set(const char *name);
-/* Whether products of bytes are faster than those of floats. They work on every CPU. */
-bool svm_multiplies_bytes(void);
+/* The speed of products of bytes over that of float32; 1 if they gain nothing. They always work. */
+double svm_byte_speed(void);
 
 /* ---- Points: the rows of a data set, as kernels see them ---- */
 

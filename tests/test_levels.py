@@ -23,7 +23,7 @@ SCALINGS = {
 
 @pytest.fixture(autouse=True)
 def _bytes_on_any_cpu(monkeypatch):
-    monkeypatch.setattr(core, "multiplies_bytes", lambda: True)
+    monkeypatch.setattr(core, "byte_speed", lambda: 4)
 
 
 def pixels(n_rows, seed=0, n_features=301):
@@ -114,7 +114,7 @@ def ones_and_zeros(n_rows, n_features, seed=0):
     ids=["dense", "signs", "sparse"],
 )
 def test_binary_kernel_values(monkeypatch, instruction_set, layout, n_features):
-    monkeypatch.setattr(core, "multiplies_bytes", lambda: False)
+    monkeypatch.setattr(core, "byte_speed", lambda: 1)
     X = layout(ones_and_zeros(301, n_features))
     operator = KernelOperator(Kernel("rbf", 0.05 / float(X.max() - X.min()) ** 2), X)
     assert operator.points.byte_precision == 64
@@ -126,7 +126,7 @@ def test_binary_kernel_values(monkeypatch, instruction_set, layout, n_features):
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("stray", [0.5, 2.0, -1.0, 1 + 1e-12, 1.0])
 def test_one_entry_that_is_not_binary_or_one_too_many(monkeypatch, layout, stray):
-    monkeypatch.setattr(core, "multiplies_bytes", lambda: False)
+    monkeypatch.setattr(core, "byte_speed", lambda: 1)
     X, Z = 1.0 * ones_and_zeros(400, 300), 1.0 * ones_and_zeros(400, 300, seed=1)
     Z[-1, 127 if stray == 1 else 0] = stray
     for columns, rows in [(X, Z), (Z, X)]:

@@ -17,7 +17,7 @@ static const double FLOAT32_SLACK = FLT_EPSILON, FLOAT64_SLACK = 4 * DBL_EPSILON
 const svm_byte_kernels *svm_pick_bytes(svm_precision precision)
 {
     /* Some CPUs with AVX-512 lack the instruction that its build uses. */
-    return svm_chosen_isa() == SVM_AVX512 && !svm_multiplies_bytes()
+    return svm_chosen_isa() == SVM_AVX512 && svm_byte_speed() == 1
                ? SVM_BUILD_OF(svm_bytes, baseline, precision)
                : SVM_PICK(svm_bytes, precision);
 }

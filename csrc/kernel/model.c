@@ -21,7 +21,9 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
                          : svm_is_wide(points)     ? 1 / 14.0
                                                    : 1 / 20.0;
     double width = precision == SVM_FLOAT32 ? 1 : 2;
-    double metric = points->depth * per_feature * (points->bytes.serve[precision] ? 0.25 : width);
+    double in_bytes = svm_is_binary(points) ? 0.25 : 1 / svm_byte_speed();
+    double metric =
+        points->depth * per_feature * (points->bytes.serve[precision] ? in_bytes : width);
     return metric + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
 }
 

@@ -27,13 +27,15 @@ svm_isa svm_chosen_isa(void)
     return (svm_isa)atomic_load(&chosen);
 }
 
-bool svm_multiplies_bytes(void)
+/* Without VNNI, twice float32's products take a multiplication and an addition. That gains only
+ * where additions have ports of their own, which they lack in AVX-512. */
+double svm_byte_speed(void)
 {
 #ifdef SVM_X86_BUILDS
-    return svm_chosen_isa() == SVM_AVX512 && __builtin_cpu_supports("avx512vnni");
-#else
-    return false;
+    if (svm_chosen_isa() != SVM_AVX512) return 1.5;
+    if (__builtin_cpu_supports("avx512vnni")) return 4;
 #endif
+    return 1;
 }
 
 const char *svm_instruction_set(void) { return NAMES[svm_chosen_isa()]; }

@@ -25,7 +25,8 @@ typedef struct {
 #define SVM_BYTES(pointer, bytes) {&(pointer), (size_t)(bytes)}
 
 /* SVM_CARVE(run, &arena, SVM_ARRAY(a, n), SVM_ARRAY(b, m)) points a and b at uninitialised, aligned
- * arrays, and forgets what the arena held. False if memory ran out. */
+ * arrays, and forgets what the arena held. A vector read past the end of any of them stays within
+ * the arena. False if memory ran out. */
 #define SVM_CARVE(run, arena, ...)                          \
     svm_arena_carve(run, arena, (svm_share[]){__VA_ARGS__}, \
                     sizeof((svm_share[]){__VA_ARGS__}) / sizeof(svm_share))

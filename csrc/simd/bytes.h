@@ -1,8 +1,8 @@
-/* Metrics of points whose coordinates are bytes. Four multiply-adds take one lane of one
- * instruction, and the sums are exact.
+/* Metrics of points whose coordinates are bytes. One lane of one instruction takes four products
+ * with VNNI and otherwise two, and the sums are exact.
  *
  * A point is a run of 32-bit words: its terms as a row and as a column, then its bytes a. Rows lie
- * in panels of words. Columns are row-major, with 128 taken from each byte, since the instruction
+ * in panels of words. Columns are row-major, with 128 taken from each byte, since VNNI
  * multiplies unsigned bytes by signed ones.
  */
 #ifndef SVM_SIMD_BYTES_H

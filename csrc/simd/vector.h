@@ -169,17 +169,29 @@ INLINE vec add_neighbours(vec a, vec b)
 
 typedef uint32_t vec_words __attribute__((vector_size(VECTOR_BYTES)));
 
-/* In each word, c + the products of a's four unsigned bytes with b's signed ones. */
-INLINE vec_words multiply_add_bytes(vec_words a, vec_words b, vec_words c)
-{
 #if defined(__AVX512VNNI__)
+#define HAS_BYTE_PRODUCTS
+
+/* In each word, c + the products of a's four unsigned bytes with b's signed ones. */
+INLINE vec_words multiply_add_words(vec_words a, vec_words b, vec_words c)
+{
     return (vec_words)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
+}
 #else
-    UNROLL for (int shift = 0; shift < 32; shift += 8)
-        c += (a >> shift & 0xff) * (((b >> shift & 0xff) ^ 0x80) - 0x80);
+/* In each word, c + the products of a's two signed halves with b's. */
+INLINE vec_words multiply_add_words(vec_words a, vec_words b, vec_words c)
+{
+#if defined(X86)
+    typedef long long operand __attribute__((vector_size(VECTOR_BYTES)));
+    return c + (vec_words)SVM_JOIN(X86_PREFIX, madd_epi16)((operand)a, (operand)b);
+#else
+    UNROLL for (int shift = 0; shift < 32; shift += 16)
+        c += (((a >> shift & 0xffff) ^ 0x8000) - 0x8000) *
+             (((b >> shift & 0xffff) ^ 0x8000) - 0x8000);
     return c;
 #endif
 }
+#endif
 
 /* Adding this rounds a small number to a whole one, which lands in the low bits. */
 #define ROUNDER ((real)((whole)3 << (MANTISSA_BITS - 1)))

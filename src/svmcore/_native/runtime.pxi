@@ -21,7 +21,7 @@ cdef extern from "svmcore.h" nogil:
     void svm_set_threads(int count)
     const char *svm_instruction_set()
     bool svm_choose_instruction_set(const char *name)
-    bool svm_multiplies_bytes()
+    double svm_byte_speed()
 
 
 def get_threads():
@@ -40,8 +40,8 @@ def choose_instruction_set(str name):
     return True if svm_choose_instruction_set(name.encode()) else False
 
 
-def multiplies_bytes():
-    return True if svm_multiplies_bytes() else False
+def byte_speed():
+    return svm_byte_speed()
 
 
 cdef class Monitor:

@@ -1,8 +1,8 @@
 """Features on a common grid of at most 256 levels, such as pixels, counts or fingerprints.
 
-Some CPUs multiply bytes four times as fast as float32, and the sums are exact. With two levels, of
-which the upper is the rarer, any CPU can count distances in bytes. A sample suggests the grid; the
-core checks every entry against it.
+Most x86 CPUs multiply bytes up to four times as fast as float32, and the sums are exact. With two
+levels, of which the upper is the rarer, any CPU can count distances in bytes. A sample suggests the
+grid; the core checks every entry against it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from svmcore._typing import Array, Matrix
 from svmcore.kernels.sources import SMALL_ENTRIES, Features, sample_rows
 
 _LEAST_FEATURES = 48  # With fewer, the exponential and the solver's own work hide the gain.
-_FEATURES_PER_STORED = 8  # Emptier rows are quicker on the sparse path.
+_STORED_COST = 2  # Of an entry on the sparse path, in dense float32 features.
 _LARGEST_BYTE = 255
 _STEPS = 1e-6, 1e6  # Squares of steps in this range, times any sum of bytes, fit float32.
 
@@ -27,7 +27,7 @@ def _grid(sample: Array) -> tuple[float, float] | None:
     if len(np.unique(sample[0])) > _LARGEST_BYTE + 1:
         return None
     levels, counts = np.unique(sample, return_counts=True)
-    if _FEATURES_PER_STORED * (sample.size - counts.max()) < sample.size:
+    if _STORED_COST * (sample.size - counts.max()) < sample.size / core.byte_speed():
         return None
     with np.errstate(all="ignore"):
         levels = levels.astype(np.float64)
@@ -68,7 +68,7 @@ class Levels:
             source = cls(X, metric, gamma, *grid, binary=True)
             if source.points.byte_precision:
                 return source
-        if sparse.issparse(X) or X.shape[1] < _LEAST_FEATURES or not core.multiplies_bytes():
+        if sparse.issparse(X) or X.shape[1] < _LEAST_FEATURES or core.byte_speed() == 1:
             return None
         grid = _grid(sample_rows(X))
         if grid is None or (metric != "distance" and grid[0] != 0):
