@@ -31,6 +31,11 @@ def curve(n_rows):
     return X, y / y.std()
 
 
+def surface(n_rows):
+    X, y = make_friedman1(n_rows, 5, noise=1.0, random_state=0)
+    return X, y / y.std()
+
+
 def one_hot(n_rows):
     X, y = classes(n_rows, 12)
     return (np.digitize(X, np.arange(-4, 5))[:, :, None] == np.arange(10)).reshape(
@@ -70,6 +75,7 @@ CASES = {
     "NuSVC, 300 features": ("NuSVC", {}, lambda: classes(4000, 300)),
     "SVR": ("SVR", {}, lambda: curve(8000)),
     "SVR, large C": ("SVR", {"C": 100.0}, lambda: curve(4000)),
+    "SVR, many free variables": ("SVR", {"C": 30.0, "gamma": 10.0}, lambda: surface(8000)),
     "NuSVR": ("NuSVR", {}, lambda: curve(8000)),
     "NuSVR, closed tube": ("NuSVR", {"C": 1000.0}, lambda: make_friedman1(1500, random_state=0)),
     "OneClassSVM": ("OneClassSVM", {"nu": 0.1}, lambda: classes(15_000)),

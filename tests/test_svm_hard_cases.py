@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 from svm_cases import (
     assert_certified,
     assert_same_function,
@@ -262,3 +263,23 @@ def test_hard_margin_refuses_inseparable_data(Model, kernel, n_rows):
     X[y.argmin()] = X[y.argmax()]
     with pytest.raises(ValueError, match=r"not separable.*finite C"):
         Model(kernel=kernel, C=HARD).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "layout"),
+    [
+        (SVR(C=30, gamma=0.5), np.asarray),
+        (SVR(C=30, gamma=0.5, cache_size=1), sparse.csr_array),
+        (SVR(C=30, kernel="precomputed"), lambda X: rbf_kernel(X, gamma=0.5)),
+        (NuSVR(C=30, gamma=0.5, nu=0.9), np.asarray),
+        (SVR(C=3, kernel="poly", degree=9, gamma=0.5, coef0=1), np.tanh),
+    ],
+    ids=["cached", "uncached", "precomputed", "two groups", "poly"],
+)
+def test_slow_problems_with_over_a_thousand_free_variables(model, layout):
+    rng = np.random.default_rng(0)
+    X, y = layout(rng.normal(size=(2000, 6))), rng.normal(size=2000)
+    model.fit(X, y)
+    assert model.n_iter_ > 12 * len(y)
+    assert np.count_nonzero(np.abs(dense(model.dual_coef_)) < model.C) > 1000
+    assert_certified(model, X, y)

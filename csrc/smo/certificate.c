@@ -82,12 +82,12 @@ static bool add_search_errors(svm_solver *s)
 {
     int32_t size = s->problem.size, n_changed;
     terms sums = sum_terms(s, &n_changed);
-    double error = search_error(s, sums), *weighed = s->active.residual;
+    double error = search_error(s, sums), *weighed = s->sums;
     bool weigh = weighing_pays(s, error);
     if (weigh) {
         memset(weighed, 0, size * sizeof *weighed);
         memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
-        if (!svm_update_active(s, s->rows, n_changed)) return false;
+        if (!svm_add_active(s, s->rows, n_changed, weighed)) return false;
     }
     for (int32_t i = 0; i < size; i++) {
         double own = error;

@@ -7,8 +7,8 @@
  */
 #include "smo/solver.h"
 
-/* Steps for each unsettled variable: in a stride, and before a problem counts as slow. */
-static const double STRIDE_STEPS = 1.2, SLOW_STEPS = 12;
+/* Steps in a stride, for each unsettled variable. */
+static const double STRIDE_STEPS = 1.2;
 enum { LEAST_STRIDE = 32 };
 /* The share after k strides is k / (k + DELAY), up to a limit that bounds the growth of errors. */
 static const double DELAY = 1.5, LARGEST_SHARE = 0.85;
@@ -93,7 +93,7 @@ static bool leap(svm_solver *s, double share, const double *next)
         s->weights[n_columns] = wanted - next[a];
         n_columns += next[a] != wanted;
     }
-    return svm_update_active(s, s->rows, n_columns);
+    return svm_add_active(s, s->rows, n_columns, active->residual);
 }
 
 void svm_reset_momentum(svm_solver *s)
@@ -116,7 +116,7 @@ static bool return_to_anchor(svm_solver *s)
 bool svm_gain_momentum(svm_solver *s, svm_survey *survey, double goal)
 {
     svm_momentum *momentum = &s->momentum;
-    if (s->steps < SLOW_STEPS * survey->n_unsettled ||
+    if (!svm_is_slow(s, survey) ||
         s->steps - momentum->steps_at_anchor < STRIDE_STEPS * survey->n_unsettled + LEAST_STRIDE)
         return true;
     momentum->steps_at_anchor = s->steps;

@@ -190,7 +190,7 @@ bool svm_fill_cache(svm_solver *s)
     return done;
 }
 
-static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t count)
+static bool add_from_cache(svm_solver *s, const int32_t *positions, int32_t count, double *out)
 {
     for (int32_t first = 0, n; first < count; first += n) {
         n = (int32_t)svm_min(count - first, SVM_LARGEST_WORKING_SET);
@@ -199,19 +199,17 @@ static bool update_from_cache(svm_solver *s, const int32_t *positions, int32_t c
             s->working.columns[j] = svm_cache_find(&s->cache, positions[first + j]);
         s->cycles += SVM_CACHED_ENTRY_CYCLES * n * s->cache.n_rows;
         double began = svm_seconds();
-        if (!timed(s, began,
-                   svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n,
-                                 s->active.residual)))
-            return false;
+        bool done =
+            svm_cache_add(s->run, &s->cache, s->working.columns, s->weights + first, n, out);
+        if (!timed(s, began, done)) return false;
     }
     return true;
 }
 
-bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count)
+bool svm_add_active(svm_solver *s, const int32_t *positions, int32_t count, double *out)
 {
     const svm_set *active = &s->active.variables;
     for (int32_t j = 0; j < count; j++) s->columns[j] = active->items[positions[j]];
-    if (s->active.cached) return update_from_cache(s, positions, count);
-    return add_product(s, active->items, svm_count(active), count, s->precision,
-                       s->active.residual);
+    if (s->active.cached) return add_from_cache(s, positions, count, out);
+    return add_product(s, active->items, svm_count(active), count, s->precision, out);
 }

@@ -6,6 +6,8 @@
  * beyond the rest is wasted, as the next round undoes it. Near the end it goes a little past the
  * goal. */
 static const double DEPTH = 0.15, WHOLE_DEPTH = 0.01, LAST_DEPTH = 0.7, STEPS_PER_MEMBER = 1.5;
+/* Little of what a neighbourhood gains is undone, so it goes further. */
+static const double NEIGHBOURHOOD_DEPTH = 0.1, STEPS_PER_NEIGHBOUR = 4;
 /* Cycles of one SMO step: a fixed part, and a part for each member. */
 static const double STEP_CYCLES = 130, STEP_CYCLES_PER_MEMBER = 0.7;
 /* Cycles that surveying and choosing spend on each active variable. */
@@ -120,13 +122,15 @@ static bool record_moves(svm_solver *s)
 bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max_steps)
 {
     svm_working_set *working = &s->working;
-    if (!working->block_is_current) {
-        svm_choose_working_set(s);
-        if (!svm_complete_cache(s, survey->n_unsettled) || !compute_block(s)) return false;
-    }
+    if (!working->block_is_current &&
+        !(svm_choose_working_set(s, survey) && svm_complete_cache(s, survey->n_unsettled) &&
+          compute_block(s)))
+        return false;
     int32_t size = svm_count(&working->members), n_active = svm_count(&s->active.variables);
     bool whole = working->block_is_current = gather_members(s) == n_active;
 
+    double depth = whole ? WHOLE_DEPTH : working->is_neighbourhood ? NEIGHBOURHOOD_DEPTH : DEPTH;
+    double steps_each = working->is_neighbourhood ? STEPS_PER_NEIGHBOUR : STEPS_PER_MEMBER;
     const int32_t *start = working->members.start;
     svm_subproblem subproblem = {
         .n_groups = s->n_groups,
@@ -138,8 +142,8 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
         .residual = working->residual,
         .epsilon = s->problem.epsilon,
         .gap = survey->gap,
-        .goal = svm_larger(survey->gap * (whole ? WHOLE_DEPTH : DEPTH), goal * LAST_DEPTH),
-        .max_steps = svm_min(max_steps, (int64_t)(STEPS_PER_MEMBER * size)),
+        .goal = svm_larger(survey->gap * depth, goal * LAST_DEPTH),
+        .max_steps = svm_min(max_steps, (int64_t)(steps_each * size)),
         .beta = working->beta,
     };
     for (int g = 0; g < s->n_groups; g++) {
@@ -151,5 +155,6 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     s->steps += steps;
     s->cycles +=
         (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
-    return record_moves(s) && svm_update_active(s, working->moved, working->n_moved);
+    return record_moves(s) &&
+           svm_add_active(s, working->moved, working->n_moved, s->active.residual);
 }

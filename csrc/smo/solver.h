@@ -26,6 +26,7 @@ enum {
     /* Its float32 block about fills an L2 cache. */
     SVM_LARGEST_WORKING_SET = 640,
     SVM_MAX_EPOCHS = 48,
+    SVM_SLOW_STEPS = 12,          /* ordinary problems settle a variable in about five */
     SVM_BUCKETS_PER_NEWCOMER = 3, /* then about 85% of the very worst violators are found */
 };
 
@@ -67,6 +68,7 @@ typedef struct {
     char *block;
     int32_t stride;
     bool block_is_current; /* the members are all the active variables, as in the last round */
+    bool is_neighbourhood;
     svm_arena block_arena;
 } svm_working_set;
 
@@ -144,6 +146,12 @@ static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)
     return s->sum_of_pair && i >= s->problem.split ? i - s->problem.split : i;
 }
 
+/* Whether the problem has proved ill-conditioned, by its steps for each unsettled variable. */
+static inline bool svm_is_slow(const svm_solver *s, const svm_survey *survey)
+{
+    return s->steps >= (int64_t)SVM_SLOW_STEPS * survey->n_unsettled;
+}
+
 /* Unlike fmax and fmin these compile to one instruction. They return b if either is NaN. */
 static inline double svm_larger(double a, double b) { return a > b ? a : b; }
 static inline double svm_smaller(double a, double b) { return a < b ? a : b; }
@@ -171,8 +179,8 @@ bool svm_update(svm_solver *s, const int32_t *variables, int32_t count, int32_t 
                 svm_precision precision);
 /* Compute these residuals from scratch. */
 bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision);
-/* Add K(active, these active positions) times the scratch weights to the active residuals. */
-bool svm_update_active(svm_solver *s, const int32_t *positions, int32_t count);
+/* out += K(active, these active positions) times the scratch weights; `out` is padded. */
+bool svm_add_active(svm_solver *s, const int32_t *positions, int32_t count, double *out);
 /* Store K(variables, scratch columns) at the working set's `columns`. */
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns);
 /* Have the cache hold the columns at these distinct active positions. */
@@ -199,7 +207,7 @@ bool svm_move(svm_solver *s, int32_t position, double beta);
 bool svm_wake(svm_solver *s);
 
 /* ---- working_set.c ---- */
-void svm_choose_working_set(svm_solver *s);
+bool svm_choose_working_set(svm_solver *s, const svm_survey *survey);
 /* How many violators the next working set takes from each end of each group. */
 int32_t svm_newcomers_per_end(const svm_solver *s);
 

@@ -128,7 +128,8 @@ static bool update_residuals(svm_solver *s, const double *before)
     if (s->problem.sum[0] == 0 || s->stage > 0 || !svm_keeping_pays(s))
         return svm_update(s, s->admitted.items, count, n_moved, s->precision);
     return svm_activate(s) && (n_moved < FILLING_SHARE * count || svm_fill_cache(s)) &&
-           svm_update_active(s, s->rows, list_moves(s, before, s->rows)) && svm_wake(s);
+           svm_add_active(s, s->rows, list_moves(s, before, s->rows), s->active.residual) &&
+           svm_wake(s);
 }
 
 /* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */

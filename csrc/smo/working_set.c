@@ -1,4 +1,10 @@
-/* The working set: the free variables that moved last, and the worst violators from both ends. */
+/* The working set: the worst violators from both ends, and free variables to move against.
+ *
+ * Those are usually the ones that moved last. But a slow problem creeps along the directions of
+ * least curvature, in which nearby points move against each other, and among thousands of free
+ * variables such points seldom meet. So there the set is a neighbourhood of one violator, as in
+ * domain decomposition for interpolation with kernels.
+ */
 #include <string.h>
 
 #include "smo/solver.h"
@@ -10,6 +16,9 @@ enum { WHOLE_SET = 256 };
  * can afford to be smaller and choosier about which columns they pay for. */
 enum { LEAST_NEWCOMERS = 32, LARGEST_CACHED_SET = 384 };
 static const double GROWTH = 0.9, CACHED_GROWTH = 0.4;
+
+/* A neighbourhood's violators from each end, and the unsettled variables that call for one. */
+enum { FAR_NEWCOMERS = 16, LEAST_CROWD = 1000 };
 
 static int32_t largest_size(const svm_solver *s)
 {
@@ -60,16 +69,39 @@ static void arrange(svm_solver *s, const int32_t *chosen, int32_t n_chosen)
     }
 }
 
-void svm_choose_working_set(svm_solver *s)
+/* Fill up the chosen with the unsettled variables at the least angle to one of them. */
+static bool take_neighbours(svm_solver *s, int32_t *chosen, int32_t *n_chosen)
+{
+    const svm_active *active = &s->active;
+    const svm_set *set = &active->variables;
+    int32_t centre = chosen[svm_mix(s->steps) % *n_chosen], count = 0;
+    memset(s->sums, 0, svm_padded(svm_count(set)) * sizeof *s->sums);
+    s->weights[0] = 1;
+    if (!svm_add_active(s, &centre, 1, s->sums)) return false;
+    for (int g = 0; g < s->n_groups; g++) {
+        for (int32_t a = set->start[g]; a < set->start[g + 1]; a++) {
+            double excess = active->residual[a] - s->level[g];
+            s->ranked[count] = (svm_ranked){fabs(s->sums[a]) / s->magnitude[set->items[a]], a};
+            count += (excess + active->up[a] >= 0) | (excess + active->down[a] <= 0);
+        }
+    }
+    take_best(s, s->ranked, count, largest_size(s) - *n_chosen, chosen, n_chosen);
+    return true;
+}
+
+bool svm_choose_working_set(svm_solver *s, const svm_survey *survey)
 {
     svm_working_set *working = &s->working;
     svm_active *active = &s->active;
     int32_t *chosen = s->rows, n_chosen = 0, n_active = svm_count(&active->variables);
-    int32_t n_old = n_carried(s), per_end = svm_newcomers_per_end(s);
+    bool local = svm_is_slow(s, survey) && survey->n_unsettled > LEAST_CROWD;
+    int32_t n_old = local ? 0 : n_carried(s);
+    int32_t per_end = local ? FAR_NEWCOMERS : svm_newcomers_per_end(s);
+    working->is_neighbourhood = local;
     if (n_active <= svm_max(WHOLE_SET, n_old + 2 * s->n_groups * per_end)) {
         for (; n_chosen < n_active; n_chosen++) chosen[n_chosen] = n_chosen;
         arrange(s, chosen, n_chosen);
-        return;
+        return true;
     }
     for (int32_t k = 0; k < n_old; k++) active->working[working->carried[k]] = true;
     for (int g = 0; g < s->n_groups; g++) {
@@ -77,10 +109,12 @@ void svm_choose_working_set(svm_solver *s)
         take_best(s, offers->rises, offers->count, per_end, chosen, &n_chosen);
         take_best(s, offers->falls, offers->count, per_end, chosen, &n_chosen);
     }
+    if (local && n_chosen > 0 && !take_neighbours(s, chosen, &n_chosen)) return false;
     memcpy(chosen + n_chosen, working->carried, n_old * sizeof *chosen);
     n_chosen += n_old;
     for (int32_t k = 0; k < n_chosen; k++) active->working[chosen[k]] = false;
     arrange(s, chosen, n_chosen);
     memcpy(working->carried, chosen, n_chosen * sizeof *chosen);
     working->n_carried = n_chosen;
+    return true;
 }
