@@ -105,17 +105,43 @@ static void store_active(svm_solver *s)
         s->residual[s->active.variables.items[a]] = s->active.residual[a];
 }
 
-bool svm_activate(svm_solver *s)
+/* Variables whose beta differs from `before`, listed like the admitted, count as unsettled. */
+static bool activate(svm_solver *s, const double *before)
 {
-    int32_t count = svm_count(&s->admitted);
+    int32_t count = svm_count(&s->admitted), wanted = count;
     bool was_whole =
         svm_count(&s->active.variables) == count && s->active.precision == s->precision;
     /* With cached columns a round costs little, while waking sleepers costs the full price. */
-    bool all = svm_cache_suffices(s, count);
-    int32_t wanted = all ? count : wanted_active(s, rank_by_violation(s, &s->admitted), count);
+    if (!svm_cache_suffices(s, count)) {
+        int32_t n_unsettled = rank_by_violation(s, &s->admitted);
+        for (int32_t k = 0; before && k < count; k++) {
+            if (before[k] == s->beta[s->admitted.items[k]]) continue;
+            n_unsettled += s->ranked[k].key < 0;
+            s->ranked[k].key = INFINITY;
+        }
+        wanted = wanted_active(s, n_unsettled, count);
+    }
     keep_best(s, s->admitted, wanted);
     load_active(s);
     return (was_whole && wanted == count) || pack_active(s, false);
+}
+
+bool svm_activate(svm_solver *s) { return activate(s, NULL); }
+
+bool svm_activate_moved(svm_solver *s)
+{
+    if (!activate(s, s->earlier)) return false;
+    const svm_set *active = &s->active.variables;
+    int32_t n_moved = 0;
+    for (int32_t a = 0; a < svm_count(active); a++) {
+        double before = s->earlier[s->rows[a]], beta = s->beta[active->items[a]];
+        if (beta == before) continue;
+        s->beta[active->items[a]] = before; /* so that the move is logged */
+        if (!svm_move(s, a, beta)) return false;
+        s->weights[n_moved] = before - beta;
+        s->rows[n_moved++] = a;
+    }
+    return svm_add_active(s, s->rows, n_moved, s->active.residual);
 }
 
 bool svm_shrink(svm_solver *s, svm_survey *survey)

@@ -94,9 +94,17 @@ static bool descend(svm_solver *s, aim wanted)
 static bool grow(svm_solver *s)
 {
     int64_t max_steps = s->problem.max_steps / 2; /* the other half is kept for the whole problem */
+    if (s->stage == 0) return true;
+    aim until = {1, LOOSELY * svm_survey_admitted(s).gap, max_steps};
     while (s->stage > 0) {
-        if (!descend(s, (aim){1, LOOSELY * svm_survey_admitted(s).gap, max_steps}) ||
-            !svm_admit(s, s->steps < max_steps ? s->stage - 1 : 0))
+        if (!descend(s, until) || !svm_admit(s, s->steps < max_steps ? s->stage - 1 : 0))
+            return false;
+        /* Doubling the sums upsets every residual, until the free variables have answered. So the
+         * aim, and who may sleep until then, follow from the residuals as they are now. */
+        double gap = svm_survey_admitted(s).gap;
+        until.gap = LOOSELY * gap;
+        if (svm_make_feasible(s) &&
+            !(svm_activate_moved(s) && take_rounds(s, until, gap) != STOPPED && svm_wake(s)))
             return false;
     }
     return true;

@@ -161,8 +161,11 @@ bool svm_solve_one(svm_solver *s, const svm_problem *problem, svm_solution *solu
 
 /* ---- start.c ---- */
 bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *start);
-/* Admit the variables of this stage, and restore the sums. */
+/* Admit the variables of this stage. */
 bool svm_admit(svm_solver *s, int stage);
+/* Clip beta to its bounds and give each group its share of the sum. Returns whether any variable
+ * moved. No residual follows yet; `earlier` has the old beta, listed like the admitted. */
+bool svm_make_feasible(svm_solver *s);
 void svm_solver_free(svm_solver *s);
 
 /* ---- survey.c ---- */
@@ -199,6 +202,8 @@ bool svm_keeping_pays(const svm_solver *s);
 /* ---- shrinking.c ---- */
 /* With every admitted variable awake, make the unsettled ones and their neighbours active. */
 bool svm_activate(svm_solver *s);
+/* The same after svm_make_feasible: its moves are active too, and enter the residuals. */
+bool svm_activate_moved(svm_solver *s);
 /* Put more variables to sleep if that pays, and then renew the survey. */
 bool svm_shrink(svm_solver *s, svm_survey *survey);
 /* Set beta at an active position; the caller updates the active residuals. */

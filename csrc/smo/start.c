@@ -120,9 +120,11 @@ static int32_t list_moves(svm_solver *s, const double *before, int32_t *moved)
     return n_moved;
 }
 
-/* Follow beta from the values `before`, which are listed like the admitted variables. */
-static bool update_residuals(svm_solver *s, const double *before)
+/* Make the first beta feasible, and update the residuals. */
+static bool start_feasibly(svm_solver *s)
 {
+    if (!svm_make_feasible(s)) return true;
+    const double *before = s->earlier;
     int32_t count = svm_count(&s->admitted), n_moved = list_moves(s, before, s->columns);
     /* Sums other than zero start many variables at a bound, which most of them will leave. */
     if (s->problem.sum[0] == 0 || s->stage > 0 || !svm_keeping_pays(s))
@@ -132,8 +134,7 @@ static bool update_residuals(svm_solver *s, const double *before)
            svm_wake(s);
 }
 
-/* Clip beta to its bounds, give each group its share of the sum, and update the residuals. */
-static bool make_feasible(svm_solver *s)
+bool svm_make_feasible(svm_solver *s)
 {
     const svm_problem *p = &s->problem;
     const svm_set *admitted = &s->admitted;
@@ -154,7 +155,9 @@ static bool make_feasible(svm_solver *s)
         double noise = SVM_RESIDUE * (scale + fabs(deficit)) / 4;
         if (fabs(deficit) > noise) shift_sum(s, g, deficit, noise);
     }
-    return update_residuals(s, before);
+    for (int32_t k = 0; k < svm_count(admitted); k++)
+        if (s->beta[admitted->items[k]] != before[k]) return true;
+    return false;
 }
 
 /* Returns the number of variables that were not admitted before, and lists them in s->rows. */
@@ -177,7 +180,7 @@ static int32_t list_admitted(svm_solver *s, int stage)
 
 bool svm_admit(svm_solver *s, int stage)
 {
-    return svm_recompute(s, s->rows, list_admitted(s, stage), s->precision) && make_feasible(s);
+    return svm_recompute(s, s->rows, list_admitted(s, stage), s->precision);
 }
 
 static int first_stage(const svm_solver *s)
@@ -216,7 +219,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
         cold &= s->beta[i] == 0;
     }
     s->stage = UINT8_MAX;
-    if (cold || !known) return svm_admit(s, cold ? first_stage(s) : 0);
+    if (cold || !known) return svm_admit(s, cold ? first_stage(s) : 0) && start_feasibly(s);
     list_admitted(s, 0);
-    return make_feasible(s);
+    return start_feasibly(s);
 }
