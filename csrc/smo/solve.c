@@ -99,11 +99,11 @@ static bool grow(svm_solver *s)
     while (s->stage > 0) {
         if (!descend(s, until) || !svm_admit(s, s->steps < max_steps ? s->stage - 1 : 0))
             return false;
-        /* Doubling the sums upsets every residual, until the free variables have answered. So the
+        /* Many moves at once upset every residual, until the free variables have answered. So the
          * aim, and who may sleep until then, follow from the residuals as they are now. */
         double gap = svm_survey_admitted(s).gap;
         until.gap = LOOSELY * gap;
-        if (svm_make_feasible(s) &&
+        if (svm_make_feasible(s, true) &&
             !(svm_activate_moved(s) && take_rounds(s, until, gap) != STOPPED && svm_wake(s)))
             return false;
     }

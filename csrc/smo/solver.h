@@ -163,10 +163,12 @@ bool svm_solve_one(svm_solver *s, const svm_problem *problem, svm_solution *solu
 bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *start);
 /* Admit the variables of this stage. */
 bool svm_admit(svm_solver *s, int stage);
-/* Clip beta to its bounds and give each group its share of the sum. Returns whether any variable
- * moved. No residual follows yet; `earlier` has the old beta, listed like the admitted. */
-bool svm_make_feasible(svm_solver *s);
 void svm_solver_free(svm_solver *s);
+
+/* ---- sums.c ---- */
+/* Make beta feasible, with a guess for the new variables if the admitted have just `doubled`. No
+ * residual follows yet: `earlier` lists the admitted's old beta. Returns whether any differs. */
+bool svm_make_feasible(svm_solver *s, bool doubled);
 
 /* ---- survey.c ---- */
 /* Needs every admitted variable awake. Also sets the levels. */

@@ -75,39 +75,6 @@ static bool choose_precision(svm_solver *s)
     return true;
 }
 
-/* Move the sum of group g by `deficit`, through the variables that gain most or lose least. */
-static void shift_sum(svm_solver *s, int g, double deficit, double noise)
-{
-    const svm_problem *p = &s->problem;
-    double sign = deficit > 0 ? 1 : -1, missing = fabs(deficit);
-    const double *stop = deficit > 0 ? p->high : p->low;
-    int32_t begin = 0, end = 0;
-    for (int32_t k = s->admitted.start[g]; k < s->admitted.start[g + 1]; k++) {
-        int32_t i = s->admitted.items[k];
-        if (s->beta[i] != stop[i])
-            s->ranked[end++] = (svm_ranked){deficit > 0 ? svm_rise(s, i) : -svm_fall(s, i), i};
-    }
-    /* Bisect for the best variables whose room just covers the deficit. */
-    while (end - begin > 1) {
-        int32_t middle = begin + (end - begin) / 2;
-        svm_select_largest(s->ranked + begin, end - begin, middle - begin);
-        double room = 0;
-        for (int32_t k = begin; k < middle; k++)
-            room += fabs(stop[s->ranked[k].item] - s->beta[s->ranked[k].item]);
-        if (room >= missing) {
-            end = middle;
-            continue;
-        }
-        for (; begin < middle; begin++)
-            svm_set_beta(s, s->ranked[begin].item, stop[s->ranked[begin].item]);
-        missing -= room;
-    }
-    if (begin == end) return;
-    int32_t i = s->ranked[begin].item;
-    if (fabs(stop[i] - s->beta[i]) <= missing + noise) svm_set_beta(s, i, stop[i]);
-    else if (missing > noise) svm_set_beta(s, i, s->beta[i] + sign * missing);
-}
-
 /* List the variables that differ from `before`, with the weights that update the residuals. */
 static int32_t list_moves(svm_solver *s, const double *before, int32_t *moved)
 {
@@ -123,7 +90,7 @@ static int32_t list_moves(svm_solver *s, const double *before, int32_t *moved)
 /* Make the first beta feasible, and update the residuals. */
 static bool start_feasibly(svm_solver *s)
 {
-    if (!svm_make_feasible(s)) return true;
+    if (!svm_make_feasible(s, false)) return true;
     const double *before = s->earlier;
     int32_t count = svm_count(&s->admitted), n_moved = list_moves(s, before, s->columns);
     /* Sums other than zero start many variables at a bound, which most of them will leave. */
@@ -132,32 +99,6 @@ static bool start_feasibly(svm_solver *s)
     return svm_activate(s) && (n_moved < FILLING_SHARE * count || svm_fill_cache(s)) &&
            svm_add_active(s, s->rows, list_moves(s, before, s->rows), s->active.residual) &&
            svm_wake(s);
-}
-
-bool svm_make_feasible(svm_solver *s)
-{
-    const svm_problem *p = &s->problem;
-    const svm_set *admitted = &s->admitted;
-    double *before = s->earlier;
-    for (int g = 0; g < s->n_groups; g++) {
-        double sum = 0, scale = 0, room = 0, whole_room = 0;
-        for (int32_t k = admitted->start[g]; k < admitted->start[g + 1]; k++) {
-            int32_t i = admitted->items[k];
-            double beta = before[k] = s->beta[i];
-            if (beta > p->high[i] * (1 - SVM_RESIDUE)) beta = p->high[i];
-            if (beta < p->low[i] * (1 - SVM_RESIDUE)) beta = p->low[i];
-            if (beta != before[k]) svm_set_beta(s, i, beta);
-            sum += beta, scale += fabs(beta), room += p->high[i] - p->low[i];
-        }
-        for (int32_t i = g ? p->split : 0; p->sum[g] != 0 && i < (g ? p->size : p->split); i++)
-            whole_room += p->high[i] - p->low[i];
-        double deficit = (whole_room > 0 ? p->sum[g] * (room / whole_room) : 0) - sum;
-        double noise = SVM_RESIDUE * (scale + fabs(deficit)) / 4;
-        if (fabs(deficit) > noise) shift_sum(s, g, deficit, noise);
-    }
-    for (int32_t k = 0; k < svm_count(admitted); k++)
-        if (s->beta[admitted->items[k]] != before[k]) return true;
-    return false;
 }
 
 /* Returns the number of variables that were not admitted before, and lists them in s->rows. */
