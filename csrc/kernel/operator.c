@@ -3,10 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/pool.h"
-
 enum { DOUBLES_PER_CACHE_LINE = 8 };
-enum { REFLECTED_COLUMNS = 16 }; /* a cache line of each row that they read */
 
 static void store_tile(const void *context, const svm_tile *tile)
 {
@@ -20,60 +17,19 @@ static void store_tile(const void *context, const svm_tile *tile)
     }
 }
 
-svm_reduction svm_storing(void *const *destinations)
+static void store_tile_and_image(const void *context, const svm_tile *tile)
 {
-    return (svm_reduction){.consume = store_tile, .context = destinations, .cycles = 0.25};
+    store_tile(context, tile);
+    tile->kernels->reflect(tile->values, tile->count, tile->lanes, (int32_t)tile->first_row,
+                           tile->first_column, context);
 }
 
-typedef struct {
-    void *const *columns;
-    int32_t count;
-    svm_precision precision;
-} reflecting;
-
-static inline void reflect_rows(reflecting task, svm_precision precision, int32_t first,
-                                int32_t begin, int32_t end)
+svm_reduction svm_storing(void *const *destinations, bool symmetric)
 {
-    for (int32_t i = begin; i < end; i++)
-        for (int32_t c = first; c < first + REFLECTED_COLUMNS && c < i; c++)
-            svm_write(task.columns[c], precision, i, svm_read(task.columns[i], precision, c));
-}
-
-/* Squares go through a buffer: columns often lie a power of two apart, and share a cache set. */
-static inline void reflect_columns(reflecting task, svm_precision precision, int32_t first)
-{
-    enum { SIDE = REFLECTED_COLUMNS };
-    _Alignas(double) char square[SIDE][SIDE * sizeof(double)];
-    size_t size = svm_size_of(precision);
-    int32_t i = first + SIDE;
-    for (; i + SIDE <= task.count; i += SIDE) {
-        for (int32_t k = 0; k < SIDE; k++) {
-            const void *from = task.columns[i + k];
-            for (int32_t c = 0; c < SIDE; c++)
-                svm_write(square[c], precision, k, svm_read(from, precision, first + c));
-        }
-        for (int32_t c = 0; c < SIDE; c++)
-            memcpy((char *)task.columns[first + c] + i * size, square[c], SIDE * size);
-    }
-    reflect_rows(task, precision, first, first, (int32_t)svm_min(first + SIDE, task.count));
-    reflect_rows(task, precision, first, i, task.count);
-}
-
-static void reflect_chunks(void *context, svm_job *job)
-{
-    const reflecting *task = context;
-    for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
-        int32_t first = (int32_t)chunk * REFLECTED_COLUMNS;
-        if (task->precision == SVM_FLOAT32) reflect_columns(*task, SVM_FLOAT32, first);
-        else reflect_columns(*task, SVM_FLOAT64, first);
-    }
-}
-
-bool svm_reflect(svm_run *run, void *const *columns, int32_t count, svm_precision precision)
-{
-    reflecting task = {columns, count, precision};
-    return svm_parallel(run, svm_chunks(count, REFLECTED_COLUMNS), (double)count * count,
-                        reflect_chunks, &task);
+    return (svm_reduction){.consume = symmetric ? store_tile_and_image : store_tile,
+                           .context = destinations,
+                           .cycles = 0.25,
+                           .upper_only = symmetric};
 }
 
 static void clear_sums(const void *context, const svm_tile *tile)
@@ -143,10 +99,8 @@ svm_status svm_block(const svm_piece *piece, bool symmetric, const svm_monitor *
     void **destinations = svm_allocate(&run, columns->count, sizeof *destinations);
     for (int32_t j = 0; destinations && j < columns->count; j++)
         destinations[j] = (char *)out + j * column_bytes;
-    svm_reduction storing = svm_storing(destinations);
-    storing.upper_only = symmetric;
-    if (destinations && svm_sweep(&run, piece, NULL, &storing) && symmetric)
-        svm_reflect(&run, destinations, columns->count, columns->precision);
+    svm_reduction storing = svm_storing(destinations, symmetric);
+    if (destinations) svm_sweep(&run, piece, NULL, &storing);
     free(destinations);
     return svm_run_end(&run);
 }

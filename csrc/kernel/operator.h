@@ -4,11 +4,8 @@
 
 #include "kernel/sweep.h"
 
-/* Store column j of K at destinations[j]. */
-svm_reduction svm_storing(void *const *destinations);
-
-/* With the columns of a symmetric matrix stored down to the diagonal, mirror them below it. */
-bool svm_reflect(svm_run *run, void *const *columns, int32_t count, svm_precision precision);
+/* Store column j of K at destinations[j]. Only half of a symmetric piece is computed. */
+svm_reduction svm_storing(void *const *destinations, bool symmetric);
 
 typedef struct {
     svm_weights weights;

@@ -15,8 +15,6 @@ INLINE const void *row_of(const svm_matrix *matrix, bool single, int64_t row)
     return (const char *)matrix->values + row * matrix->n_features * (single ? 4 : 8);
 }
 
-typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real))));
-
 INLINE void centre_quad(const void *row, bool single, const double *centre, int64_t k, quad *out)
 {
     typedef float floats __attribute__((vector_size(16), aligned(4), may_alias));

@@ -111,6 +111,30 @@ static void reduce(const void *tile, int32_t count, int32_t lanes, const svm_wei
         reduce_group(1, tile, count, lanes, values + k * n_columns, n_columns, sums + k * PANEL);
 }
 
+/* Four rows at a time, and above the diagonal four columns too, transposed in registers. */
+static void reflect(const void *tile, int32_t count, int32_t lanes, int32_t first_row,
+                    int32_t first_column, void *const *columns)
+{
+    for (int32_t lane = 0; lane < lanes; lane += 4) {
+        const real *from = (const real *)tile + lane;
+        int32_t row = first_row + lane, height = lanes - lane < 4 ? lanes - lane : 4;
+        for (int32_t c = row > first_column ? row - first_column : 0; c < count; c += 4) {
+            int32_t column = first_column + c;
+            if (height == 4 && c + 4 <= count && column >= row + 4) {
+                quad x[4];
+                UNROLL for (int k = 0; k < 4; k++) x[k] = *(const quad *)(from + (c + k) * PANEL);
+                UNROLL for (int r = 0; r < 4; r++)
+                    *(quad *)((real *)columns[row + r] + column) =
+                        (quad){x[0][r], x[1][r], x[2][r], x[3][r]};
+                continue;
+            }
+            for (int32_t k = 0; k < 4 && c + k < count; k++)
+                for (int32_t r = 0; r < height && row + r < column + k; r++)
+                    ((real *)columns[row + r])[column + k] = from[(c + k) * PANEL + r];
+        }
+    }
+}
+
 INLINE void combine_group(int group, void *const *columns, const double *weights, int32_t begin,
                           int32_t end, double *sums)
 {
@@ -138,5 +162,6 @@ static void combine(void *const *columns, const double *weights, int32_t count, 
 const svm_tile_kernels SVM_NAME(svm_tile) = {
     .transform = transform,
     .reduce = reduce,
+    .reflect = reflect,
     .combine = combine,
 };

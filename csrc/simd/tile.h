@@ -23,6 +23,10 @@ typedef struct {
     void (*reduce)(const void *tile, int32_t count, int32_t lanes, const svm_weights *weights,
                    int64_t first, int64_t n_columns, double *sums);
 
+    /* For each entry of the tile that is K(i, j) with i < j, set columns[i][j]. */
+    void (*reflect)(const void *tile, int32_t count, int32_t lanes, int32_t first_row,
+                    int32_t first_column, void *const *columns);
+
     /* sums[i] += weights[j] * columns[j][i] over all j, for begin <= i < end (whole panels). */
     void (*combine)(void *const *columns, const double *weights, int32_t count, int32_t begin,
                     int32_t end, double *sums);

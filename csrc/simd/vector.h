@@ -63,6 +63,7 @@ enum { LANES = VECTOR_BYTES / sizeof(real) };
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef whole vec_whole __attribute__((vector_size(VECTOR_BYTES)));
+typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real))));
 
 INLINE vec splat(real x) { return x - (vec){0}; }
 

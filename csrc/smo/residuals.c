@@ -80,7 +80,10 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
 
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns)
 {
-    return sweep(s, variables, count, n_columns, s->precision, svm_storing(s->working.columns));
+    bool symmetric = svm_has_features(s->points) && count == n_columns &&
+                     memcmp(variables, s->columns, count * sizeof *variables) == 0;
+    svm_reduction storing = svm_storing(s->working.columns, symmetric);
+    return sweep(s, variables, count, n_columns, s->precision, storing);
 }
 
 /* out += K(variables, scratch columns) weights */
@@ -182,10 +185,7 @@ bool svm_fill_cache(svm_solver *s)
     for (int32_t a = 0; a < count; a++) columns[a] = svm_cache_find(&s->cache, a);
     const int32_t *active = s->active.variables.items;
     memcpy(s->columns, active, count * sizeof *active);
-    svm_reduction upper = svm_storing(columns);
-    upper.upper_only = true;
-    bool done = sweep(s, active, count, count, s->precision, upper) &&
-                svm_reflect(s->run, columns, count, s->precision);
+    bool done = sweep(s, active, count, count, s->precision, svm_storing(columns, true));
     free(columns);
     return done;
 }
