@@ -78,6 +78,7 @@ CASES = {
     "SVR, many free variables": ("SVR", {"C": 30.0, "gamma": 10.0}, lambda: surface(8000)),
     "NuSVR": ("NuSVR", {}, lambda: curve(8000)),
     "NuSVR, closed tube": ("NuSVR", {"C": 1000.0}, lambda: make_friedman1(1500, random_state=0)),
+    "NuSVR, 60 features": ("NuSVR", {"C": 10.0}, lambda: classes(4000, 60)),
     "OneClassSVM": ("OneClassSVM", {"nu": 0.1}, lambda: classes(15_000)),
     "iris": ("SVC", {}, lambda: load_iris(return_X_y=True)),
     "digits": ("SVC", {"C": 10.0}, lambda: load_digits(return_X_y=True)),

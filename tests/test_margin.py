@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from svmcore.kernels import Kernel, KernelOperator
-from svmcore.solvers import handover, margin
+from svmcore.solvers import handover, margin, tube
 from svmcore.solvers.dual import DualProblems
 from svmcore.solvers.linear_problem import unwatched
 from svmcore.solvers.margin import solve_near_margin
@@ -112,3 +112,21 @@ def test_smo_does_not_run_away_along_the_rounding_errors_of_float32(monkeypatch)
     with pytest.warns(ConvergenceWarning, match="terminated early"):
         model = SVR(C=1e4, epsilon=0, tol=1e-5, max_iter=2_000_000).fit(X, y)
     assert certify(model, X, y).kkt_gap <= 0.03
+
+
+@pytest.mark.parametrize(("C", "closed"), [(2, False), (100, True)])
+@pytest.mark.parametrize("weights", [None, np.resize([1.0, 0.0, 2.5], 2000)])
+def test_a_tube_that_closes_on_a_sample_may_or_may_not_on_all_rows(monkeypatch, C, closed, weights):
+    monkeypatch.setattr(tube, "closes_on_a_sample", lambda *_: True)
+    X, y = noisy(2000, 12)
+    model = NuSVR(C=C).fit(X, y, weights)
+    budget = model.nu * model.C * (len(y) if weights is None else weights.sum())
+    assert (np.abs(model.dual_coef_).sum() < 0.99 * budget) == closed
+    assert certify(model, X, y, weights).kkt_gap <= model.tol
+
+
+def test_a_closed_tube_takes_about_the_steps_of_a_tube_of_width_zero():
+    X, y = noisy(2000, 40)
+    model, flat = NuSVR(C=30).fit(X, y), SVR(C=30, epsilon=0, tol=5e-4).fit(X, y)
+    assert model.n_iter_ <= 1.2 * flat.n_iter_
+    assert_allclose(model.predict(X), flat.predict(X), atol=model.tol)

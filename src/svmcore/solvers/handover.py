@@ -24,6 +24,7 @@ from scipy import sparse
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.sources import densify_small
+from svmcore.solvers import tube
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.feature_space import FeatureSpace, monomial_count
 from svmcore.solvers.linear import KINKED_STEPS, SPARE_BYTES
@@ -45,8 +46,6 @@ _CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
 _LOST_MARGIN, _LOST_RATIO = 2, 5
 # The first round near the margin, and all of them, may cost so many times SMO's steps so far.
 _FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
-# A tube seems closed if the net coefficients take less than this share of the sums.
-_CLOSED_SHARE = 0.7
 # A factor is of use if leaving out its remainder moves an output by about this many tolerances.
 _USEFUL_ERROR = 1000
 # Solves with one factor, each correcting the last for what the factor leaves out.
@@ -220,31 +219,38 @@ def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
 
 
 def _try_closed_tube(batch: _Batch, k: int) -> bool:
-    """If NuSVR's tube seems closed, solve for each row's one net variable. Say whether it did.
-
-    The two variables of a row then cancel in part, to use up the sums, and all of them are free.
-    """
+    """If NuSVR's tube seems closed, solve for each row's net variable. Say whether it did."""
     chosen, found = np.array([k]), batch.solutions
-    problem, before = batch.problems.take(chosen), found.take(batch.problems, chosen)
-    above, below = np.split(np.arange(len(before.beta)), problem.split)
-    if not np.array_equal(problem.index[above], problem.index[below]):
+    problem = batch.problems.take(chosen)
+    if not tube.has_tube(problem):
         return False
-    net, (total, _), high = before.beta[above] + before.beta[below], problem.sums[0], problem.high
-    if not np.maximum(net, 0).sum() < _CLOSED_SHARE * total:
+    net = found.take(batch.problems, chosen).beta.reshape(2, -1).sum(axis=0)
+    if not tube.spent_share(problem, net) < tube.CLOSED_SHARE:
         return False
-    rows = problem.index[above], problem.target[above], problem.low[below], high[above]
-    merged = DualProblems.of(*rows, tol=problem.tol)
+    merged = tube.net_problem(problem)
     solved = solve(batch.operator, merged, Start.at(merged, net), batch.settings)
     found.steps[k] += solved.steps[0]
-    room, spare = high[above] - np.abs(solved.beta), total - np.maximum(solved.beta, 0).sum()
-    # Without any to spare the tube is open after all, and SMO trims this start to the sums.
-    cancelling = room * (spare / room.sum()) if 0 < spare < room.sum() else 0.0
-    parts = np.maximum(solved.beta, 0) + cancelling, np.minimum(solved.beta, 0) - cancelling
-    start = Start(np.concatenate(parts), np.tile(solved.outputs, 2), solved.rounding)
-    batch.adopt_if_better(chosen, start)
-    if spare >= 0:
+    batch.adopt_if_better(chosen, tube.two_sided(problem, solved))
+    if tube.spent_share(problem, solved.beta) <= 1:
         batch.give_up(chosen)
     return True
+
+
+def _solve_net_first(batch: _Batch, start: Start) -> Solutions | None:
+    """Solve a cold NuSVR for each row's net variable, if its tube closes on a sample."""
+    operator, problem, settings = batch.operator, batch.problems, batch.settings
+
+    def take_steps(trial: DualProblems, steps: Array) -> Solutions:
+        return smo(operator, trial, Start.at(trial), steps, Settings(settings.cache_size))
+
+    if len(problem) > 1 or settings.max_iter >= 0 or not tube.has_tube(problem):
+        return None
+    is_warm = start.beta.reshape(2, -1).sum(axis=0).any()
+    if is_warm or not tube.closes_on_a_sample(problem, take_steps):
+        return None
+    merged = tube.net_problem(problem)
+    merged.tol[:] /= 2  # Then the gap holds for both groups together.
+    return solve(operator, merged, Start.at(merged), settings)
 
 
 def _margin_is_lost(batch: _Batch, k: int) -> bool:
@@ -262,7 +268,14 @@ def _margin_is_lost(batch: _Batch, k: int) -> bool:
 
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
     least = _newton_time(batch.problems.sizes, 1, 1) / _SMO_LOOP
-    batch.begin(start, _HARD_STEPS * batch.problems.sizes + least.astype(np.int64))
+    patience = _HARD_STEPS * batch.problems.sizes + least.astype(np.int64)
+    if (net := _solve_net_first(batch, start)) is None:
+        batch.begin(start, patience)
+    else:
+        batch.begin(tube.two_sided(batch.problems, net), patience)
+        batch.solutions.steps[:] += net.steps
+        if tube.spent_share(batch.problems, net.beta) <= 1:
+            batch.give_up(np.array([0]))
     found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
     open_tube = hopeful & (batch.settings.max_iter < 0)
     for doublings in itertools.count():
