@@ -85,7 +85,7 @@ static bool add_search_errors(svm_solver *s)
     double error = search_error(s, sums), *weighed = s->sums;
     bool weigh = weighing_pays(s, error);
     if (weigh) {
-        memset(weighed, 0, size * sizeof *weighed);
+        memset(weighed, 0, svm_padded(size) * sizeof *weighed);
         memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
         if (!svm_add_active(s, s->rows, n_changed, weighed)) return false;
     }

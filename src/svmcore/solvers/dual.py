@@ -7,7 +7,7 @@ with a fixed sum of β in each of one or two groups. ``csrc/svmcore.h`` defines 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -156,9 +156,11 @@ class Solutions(Start):
     def update(self, problems: DualProblems, chosen: Array, resumed: Solutions) -> None:
         """Adopt the solutions of ``problems.take(chosen)``, adding up the work done."""
         at = problems.variables(chosen)
-        for field in fields(self):
-            mine, theirs = getattr(self, field.name), getattr(resumed, field.name)
-            if field.name in ("steps", "entries", "seconds_in_apply"):
-                mine[chosen] += theirs
-            else:
-                mine[at if field.name in ("beta", "outputs") else chosen] = theirs
+        self.beta[at], self.outputs[at] = resumed.beta, resumed.outputs
+        for name in ("rounding", "multipliers", "gap", "outcome"):
+            getattr(self, name)[chosen] = getattr(resumed, name)
+        self.add_work(chosen, resumed)
+
+    def add_work(self, chosen: Array, more: Solutions) -> None:
+        for name in ("steps", "entries", "seconds_in_apply"):
+            getattr(self, name)[chosen] += getattr(more, name)

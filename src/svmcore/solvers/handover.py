@@ -29,7 +29,7 @@ from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.feature_space import FeatureSpace, monomial_count
 from svmcore.solvers.linear import KINKED_STEPS, SPARE_BYTES
 from svmcore.solvers.linear_problem import unwatched
-from svmcore.solvers.low_rank import pivoted_cholesky
+from svmcore.solvers.low_rank import LowRank, pivoted_cholesky
 from svmcore.solvers.margin import first_round_cost, solve_near_margin
 from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
@@ -135,6 +135,15 @@ class _Batch:
         """Put down to rounding whatever keeps these problems from their tolerance."""
         self.solutions.outcome[np.intersect1d(chosen, self.unfinished())] = Outcome.STALLED
 
+    def conclude(self, k: int, net: Solutions) -> None:
+        """Let problem k end as its net problem did, if that one's solution is its own."""
+        chosen = np.array([k])
+        if tube.spent_share(self.problems.take(chosen), net.beta) > 1:
+            return
+        if net.outcome[0] == Outcome.STEP_LIMIT:
+            self.limit[k] = self.solutions.steps[k]
+        self.give_up(chosen)
+
     def polishing_steps(self, chosen: Array) -> Array:
         return np.maximum(_POLISHING_STEPS * self.problems.sizes[chosen], _LEAST_POLISHING)
 
@@ -167,20 +176,34 @@ def _affordable_rank(size: int, steps: float) -> int:
     return rank
 
 
-def _try_factor(batch: _Batch, k: int, worth: float) -> None:
+def _factor(batch: _Batch, k: int, worth: float) -> LowRank:
+    """Factorise problem k's distinct points, to a rank that is worth so many SMO steps."""
+    points = np.unique(batch.problems.take(np.array([k])).index)
+    rank = _affordable_rank(len(points), worth / _SOLVES_PER_FACTOR)
+    return pivoted_cholesky(batch.operator, rank, 0.0, points)
+
+
+def _try_factor(batch: _Batch, k: int, worth: float, cheap: bool = False) -> None:
     """Hand problem k over if its kernel matrix has a factor that costs `worth` SMO steps."""
+    close = _solve_with_factor(batch, k, *_factor(batch, k, worth))
+    # If a close factor finds no margin there may be none, which one that leaves out nothing shows.
+    if close and cheap and batch.problems.relative_tol and k in batch.unfinished():
+        factor, remainder = _factor(batch, k, _LAST_RESORT * worth)
+        if not remainder:
+            _solve_with_factor(batch, k, factor, remainder)
+
+
+def _solve_with_factor(batch: _Batch, k: int, factor: Array, remainder: float) -> bool:
+    """Say whether the factor was close enough to try."""
     chosen = np.array([k])
     problem, before = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
-    points, index = np.unique(problem.index, return_inverse=True)
-    rank = _affordable_rank(len(points), worth / _SOLVES_PER_FACTOR)
-    factor, remainder = pivoted_cholesky(batch.operator, rank, 0.0, points)
     if not (factor.size and math.isfinite(remainder)):
-        return
-    space = FeatureSpace(factor)
+        return False
+    space, index = FeatureSpace(factor), np.unique(problem.index, return_inverse=True)[1]
     error = remainder * space.radius**2 * np.abs(before.beta).max()
     tol = problem.gap_to_reach(batch.solutions.multipliers[k])
     if error > _USEFUL_ERROR * tol:
-        return
+        return False
     # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
     local, beta = replace(problem, index=index.astype(np.int32)), before.beta
     missed = np.zeros(len(beta))
@@ -190,11 +213,12 @@ def _try_factor(batch: _Batch, k: int, worth: float) -> None:
         beta, support = found.beta, found.beta != 0
         outputs = batch.operator.apply(beta[support], problem.index, problem.index[support])
         missed, assumed = outputs - found.outputs, missed
-        if np.ptp(missed - assumed) <= tol / 4:
+        if (problem.relative_tol and not remainder) or np.ptp(missed - assumed) <= tol / 4:
             break
     batch.adopt_if_better(chosen, Start(beta, outputs, np.zeros(1)))
     if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
         batch.give_up(chosen)
+    return True
 
 
 def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
@@ -229,10 +253,9 @@ def _try_closed_tube(batch: _Batch, k: int) -> bool:
         return False
     merged = tube.net_problem(problem)
     solved = solve(batch.operator, merged, Start.at(merged, net), batch.settings)
-    found.steps[k] += solved.steps[0]
+    found.add_work(chosen, solved)
     batch.adopt_if_better(chosen, tube.two_sided(problem, solved))
-    if tube.spent_share(problem, solved.beta) <= 1:
-        batch.give_up(chosen)
+    batch.conclude(k, solved)
     return True
 
 
@@ -273,9 +296,8 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         batch.begin(start, patience)
     else:
         batch.begin(tube.two_sided(batch.problems, net), patience)
-        batch.solutions.steps[:] += net.steps
-        if tube.spent_share(batch.problems, net.beta) <= 1:
-            batch.give_up(np.array([0]))
+        batch.solutions.add_work(np.array([0]), net)
+        batch.conclude(0, net)
     found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
     open_tube = hopeful & (batch.settings.max_iter < 0)
     for doublings in itertools.count():
@@ -285,7 +307,7 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         for k in chosen[open_tube[chosen]]:
             open_tube[k] = not _try_closed_tube(batch, int(k))
         for k in batch.unfinished() if doublings in _CHEAP_FACTORS else ():
-            _try_factor(batch, int(k), worth[k])
+            _try_factor(batch, int(k), worth[k], cheap=True)
         for k in batch.unfinished():
             hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
         for k in batch.unfinished():
