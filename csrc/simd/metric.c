@@ -21,17 +21,27 @@ typedef struct {
     real rate, far;
 } task;
 
-/* Deliver the metric of one column for one vector of lanes. */
-INLINE void deliver(bool fused, const task *t, vec metric, int32_t column, int32_t lane,
-                    vec *total)
+INLINE vec row_terms(const task *t, int32_t lane)
 {
-    if (!fused) store((real *)t->to.tile + column * PANEL + lane, metric);
-    else *total = multiply_add(vector_exp2(metric * t->rate), splat(t->weights[column]), *total);
+    return load((const real *)t->panel.terms + lane);
 }
 
-INLINE vec sum_of_terms(const task *t, int32_t column, int32_t lane)
+/* What the products of a column start from. If fused, the rows' terms may come `late`, in the
+ * exponent: that saves an addition, and the smaller partial sums round less. */
+INLINE vec first_terms(bool late, const task *t, int32_t column, int32_t lane)
 {
-    return load((const real *)t->panel.terms + lane) + ((const real *)t->columns.terms)[column];
+    vec term = splat(((const real *)t->columns.terms)[column]);
+    return late ? term : term + row_terms(t, lane);
+}
+
+/* Deliver the metric of one column for one vector of lanes. */
+INLINE void deliver(bool fused, bool late, const task *t, vec metric, int32_t column, int32_t lane,
+                    vec *total)
+{
+    vec rate = splat(t->rate);
+    vec exponent = late ? multiply_add(metric, rate, row_terms(t, lane) * rate) : metric * rate;
+    if (!fused) store((real *)t->to.tile + column * PANEL + lane, metric);
+    else *total = multiply_add(vector_exp2(exponent), splat(t->weights[column]), *total);
 }
 
 /* ---- Dense columns ---- */
@@ -46,20 +56,24 @@ INLINE void dense_group_by(bool differences, bool fused, int group, int strip, c
 {
     const real *tile = (const real *)t->to.tile + first * PANEL + lane;
     const real scale = differences ? -0.5 : 1;
+    const bool late = fused && !differences;
     vec sums[GROUP][STRIP];
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
             sums[c][v] = part.begin > 0 ? load(tile + c * PANEL + v * LANES) / scale
                          : differences  ? splat(0)
-                                        : sum_of_terms(t, first + c, lane + v * LANES);
+                                        : first_terms(late, t, first + c, lane + v * LANES);
     int64_t depth = t->panel.depth;
     register_tile(differences, group, strip,
                   (const real *)t->panel.lines + part.begin * PANEL + lane,
                   (const real *)t->columns.values + first * depth + part.begin, depth,
                   part.end - part.begin, sums);
+    /* Terms added one by one to the larger totals would round up to twice as much. */
+    vec subtotals[STRIP] = {{0}};
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, t, sums[c][v] * scale, first + c, lane + v * LANES, &totals[v]);
+            deliver(fused, late, t, sums[c][v] * scale, first + c, lane + v * LANES, &subtotals[v]);
+    UNROLL for (int v = 0; v < strip; v++) totals[v] += subtotals[v];
 }
 
 INLINE void dense_group(bool fused, int group, int strip, const task *t, features part,
@@ -158,7 +172,7 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
         vec even[SPARSE_STRIP], odd[SPARSE_STRIP];
         UNROLL for (int v = 0; v < strip; v++) {
             even[v] = part ? load((real *)t->to.tile + c * PANEL + lane + v * LANES)
-                           : sum_of_terms(t, c, lane + v * LANES);
+                           : first_terms(false, t, c, lane + v * LANES);
             odd[v] = splat(0);
         }
         for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
@@ -172,7 +186,7 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
             }
         }
         UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
+            deliver(fused, false, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
     }
 }
 

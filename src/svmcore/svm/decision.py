@@ -22,7 +22,9 @@ from svmcore.solvers.design import LARGEST_MAGNIFICATION, Design
 _BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _MEDIAN_ROWS = 31  # Enough to outvote outliers.
 _FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
-_FLOAT32_SHARE_OF_TOL = 0.05
+# The rms error allowed, so that five times as much is a tenth of tol. The largest error of so few
+# probes would vary twice as much from fit to fit.
+_FLOAT32_SHARE_OF_TOL = 0.02
 _LEAST_FLOAT32_VECTORS = 256  # With fewer, float32 saves nothing that a user would notice.
 
 
@@ -98,7 +100,8 @@ class Expansion:
             exact = square.apply(self._prepared, probes)
             rounded = square.apply(self._prepared, probes, dtype=np.float32)
             allowed = _FLOAT32_SHARE_OF_TOL * self._tol * min(1.0, np.ptp(exact))
-            self._accurate[source] = bool(np.abs(rounded - exact).max() <= allowed)
+            error = row_norms((rounded - exact).T).max() / np.sqrt(_FLOAT32_PROBES)
+            self._accurate[source] = bool(error <= allowed)
         return self._accurate[source]
 
     def _sums(self, X: Input) -> Array:
