@@ -60,9 +60,11 @@ INLINE void dense_group_by(bool differences, bool fused, int group, int strip, c
     vec sums[GROUP][STRIP];
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
-            sums[c][v] = part.begin > 0 ? load(tile + c * PANEL + v * LANES) / scale
-                         : differences  ? splat(0)
-                                        : first_terms(late, t, first + c, lane + v * LANES);
+            sums[c][v] = differences ? splat(0) : first_terms(late, t, first + c, lane + v * LANES);
+    if (part.begin > 0) /* Clang 14 keeps the sums in memory if this is in the loop above. */
+        UNROLL for (int c = 0; c < group; c++)
+            UNROLL for (int v = 0; v < strip; v++)
+                sums[c][v] = load(tile + c * PANEL + v * LANES) / scale;
     int64_t depth = t->panel.depth;
     register_tile(differences, group, strip,
                   (const real *)t->panel.lines + part.begin * PANEL + lane,

@@ -16,8 +16,8 @@
 #define SVM_NAME(name) SVM_JOIN(name, SVM_BUILD)
 
 #define INLINE static inline __attribute__((always_inline))
-/* Loops are unrolled whole once inlining has fixed their extents. Given a count, Clang 14 unrolls
- * before that, and the arrays that should be registers stay in memory. */
+/* Loops are unrolled whole once inlining has fixed their extents. Given a count, Clang 14 and 16
+ * unroll before that, and the arrays that should be registers stay in memory. */
 #if defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
