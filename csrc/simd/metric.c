@@ -7,7 +7,6 @@
 #include "simd/register_tile.h"
 
 enum {
-    SPARSE_STRIP = 4,     /* at least STRIP */
     LONE_FEATURES = 1024, /* of a lone row, held in the L1 cache at a time */
 };
 
@@ -163,7 +162,7 @@ static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
 
 /* ---- Sparse columns ---- */
 
-/* Even and odd entries have their own sums, which hides the latency of the additions. */
+/* In a strip of fewer than CHAINS vectors, even and odd entries have their own sums. */
 INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *line_of,
                         int32_t part, int32_t lane, vec *totals)
 {
@@ -171,11 +170,11 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
     const int32_t *features = t->columns.features;
     const int64_t *start = t->columns.start + part;
     for (int32_t c = 0; c < t->columns.count; c++, start += t->columns.n_parts + 1) {
-        vec even[SPARSE_STRIP], odd[SPARSE_STRIP];
+        vec even[LONG_STRIP], odd[LONG_STRIP];
         UNROLL for (int v = 0; v < strip; v++) {
             even[v] = part ? load((real *)t->to.tile + c * PANEL + lane + v * LANES)
                            : first_terms(false, t, c, lane + v * LANES);
-            odd[v] = splat(0);
+            odd[v] = splat(-0.0);
         }
         for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
             const real *first =
@@ -184,7 +183,8 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
                 lines + (int64_t)(line_of ? line_of[features[e + 1]] : features[e + 1]) * PANEL;
             UNROLL for (int v = 0; v < strip; v++) {
                 even[v] = multiply_add(load(first + v * LANES), splat(values[e]), even[v]);
-                odd[v] = multiply_add(load(second + v * LANES), splat(values[e + 1]), odd[v]);
+                vec *sum = strip < CHAINS ? &odd[v] : &even[v];
+                *sum = multiply_add(load(second + v * LANES), splat(values[e + 1]), *sum);
             }
         }
         UNROLL for (int v = 0; v < strip; v++)
@@ -205,7 +205,7 @@ INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *li
 
 INLINE void measure_strip(bool sparse, bool fused, int strip, const task *t, int32_t lane)
 {
-    vec totals[SPARSE_STRIP] = {{0}};
+    vec totals[LONG_STRIP] = {{0}};
     if (!sparse) dense_strip(fused, strip, t, lane, totals);
     else if (t->line_of) sparse_strip(fused, strip, t, t->line_of, lane, totals);
     else sparse_strip(fused, strip, t, NULL, lane, totals);
@@ -217,7 +217,7 @@ INLINE void measure_strip(bool sparse, bool fused, int strip, const task *t, int
 /* A lone vector runs at half speed or less, so two already take a whole strip. */
 INLINE void measure_lanes(bool sparse, bool fused, const task *t)
 {
-    const int strip = sparse ? SPARSE_STRIP : STRIP;
+    const int strip = sparse ? LONG_STRIP : STRIP;
     int32_t lane = 0;
     for (; lane + LANES < t->panel.lanes; lane += strip * LANES)
         measure_strip(sparse, fused, strip, t, lane);

@@ -10,6 +10,10 @@ enum {
     /* STRIP x GROUP sums, with their operands, fill the register file. */
     STRIP = REGISTERS / 8,
     GROUP = 6,
+    /* So many independent sums hide the latency of a multiply-add. */
+    CHAINS = 8,
+    /* A strip for one column at a time. */
+    LONG_STRIP = PANEL / LANES < CHAINS ? PANEL / LANES : CHAINS,
 };
 
 INLINE vec add_term(bool differences, vec x, vec z, vec sum)
