@@ -129,9 +129,7 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
             metrics->lone_row(&panel, &these, any_is_far(task, &these), &to);
             return to.weights != NULL;
         } else {
-            if (depth > SVM_PART_FEATURES) to.weights = NULL;
-            metrics->dense(&panel, &these, task->far, &to);
-            return to.weights != NULL;
+            return metrics->dense(&panel, &these, task->far, &to);
         }
         return false;
     }

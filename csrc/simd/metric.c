@@ -7,6 +7,7 @@
 #include "simd/register_tile.h"
 
 enum {
+    PART_FEATURES = 1024, /* a deeper panel leaves the L2 cache, so it is measured in parts */
     LONE_FEATURES = 1024, /* of a lone row, held in the L1 cache at a time */
 };
 
@@ -17,97 +18,81 @@ typedef struct {
     svm_destination to;
     const int32_t *line_of;
     const real *weights;
-    real rate, far;
+    real rate;
 } task;
 
-INLINE vec row_terms(const task *t, int32_t lane)
+/* Deliver the metric of one column for one vector of lanes. */
+INLINE void deliver(bool fused, const task *t, vec metric, int64_t column, int64_t lane,
+                    vec *total)
+{
+    if (!fused) store((real *)t->to.tile + column * PANEL + lane, metric);
+    else *total = multiply_add(vector_exp2(metric * t->rate), splat(t->weights[column]), *total);
+}
+
+INLINE vec row_terms(const task *t, int64_t lane)
 {
     return load((const real *)t->panel.terms + lane);
 }
 
-/* What the products of a column start from. If fused, the rows' terms may come `late`, in the
- * exponent: that saves an addition, and the smaller partial sums round less. */
-INLINE vec first_terms(bool late, const task *t, int32_t column, int32_t lane)
+INLINE real column_term(const task *t, int64_t column)
 {
-    vec term = splat(((const real *)t->columns.terms)[column]);
-    return late ? term : term + row_terms(t, lane);
-}
-
-/* Deliver the metric of one column for one vector of lanes. */
-INLINE void deliver(bool fused, bool late, const task *t, vec metric, int32_t column, int32_t lane,
-                    vec *total)
-{
-    vec rate = splat(t->rate);
-    vec exponent = late ? multiply_add(metric, rate, row_terms(t, lane) * rate) : metric * rate;
-    if (!fused) store((real *)t->to.tile + column * PANEL + lane, metric);
-    else *total = multiply_add(vector_exp2(exponent), splat(t->weights[column]), *total);
+    return ((const real *)t->columns.terms)[column];
 }
 
 /* ---- Dense columns ---- */
 
 typedef struct {
     int64_t begin, end;
+    bool is_first; /* a constant, or Clang 14 would keep the sums in memory */
 } features;
 
-/* Add a part of the features to what the tile holds from earlier ones. */
-INLINE void dense_group_by(bool differences, bool fused, int group, int strip, const task *t,
-                           features part, int32_t first, int32_t lane, vec *totals)
+/* Add a part of the features to the terms, or to what the tile holds from earlier parts. Small sums
+ * round less: so the rows' terms come last, and the group's values have subtotals. */
+INLINE void dense_group(bool differences, bool fused, int group, int strip, const task *t,
+                        features part, int64_t first, int64_t lane, vec *totals)
 {
-    const real *tile = (const real *)t->to.tile + first * PANEL + lane;
-    const real scale = differences ? -0.5 : 1;
-    const bool late = fused && !differences;
-    vec sums[GROUP][STRIP];
+    vec sums[GROUP][LONG_STRIP], subtotals[STRIP] = {{0}};
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
-            sums[c][v] = differences ? splat(0) : first_terms(late, t, first + c, lane + v * LANES);
-    if (part.begin > 0) /* Clang 14 keeps the sums in memory if this is in the loop above. */
-        UNROLL for (int c = 0; c < group; c++)
-            UNROLL for (int v = 0; v < strip; v++)
-                sums[c][v] = load(tile + c * PANEL + v * LANES) / scale;
+            sums[c][v] = splat(part.is_first && !differences ? column_term(t, first + c) : 0);
     int64_t depth = t->panel.depth;
     register_tile(differences, group, strip,
                   (const real *)t->panel.lines + part.begin * PANEL + lane,
                   (const real *)t->columns.values + first * depth + part.begin, depth,
                   part.end - part.begin, sums);
-    /* Terms added one by one to the larger totals would round up to twice as much. */
-    vec subtotals[STRIP] = {{0}};
-    UNROLL for (int c = 0; c < group; c++)
-        UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, late, t, sums[c][v] * scale, first + c, lane + v * LANES, &subtotals[v]);
+    UNROLL for (int c = 0; c < group; c++) {
+        UNROLL for (int v = 0; v < strip; v++) {
+            int64_t column = first + c, at = lane + v * LANES;
+            vec metric = differences ? sums[c][v] / -2 : sums[c][v];
+            if (!part.is_first) metric += load((const real *)t->to.tile + column * PANEL + at);
+            else if (!differences) metric += row_terms(t, at);
+            deliver(fused, t, metric, column, at, &subtotals[v]);
+        }
+    }
     UNROLL for (int v = 0; v < strip; v++) totals[v] += subtotals[v];
 }
 
-INLINE void dense_group(bool fused, int group, int strip, const task *t, features part,
-                        int32_t first, int32_t lane, vec *totals)
+INLINE void dense_part(bool differences, bool fused, int strip, const task *t, features part,
+                       int64_t lane, vec *totals)
 {
-    bool any_far = false;
-    UNROLL for (int c = 0; c < group; c++)
-        any_far |= ((const real *)t->columns.terms)[first + c] < t->far;
-    if (any_far) dense_group_by(true, fused, group, strip, t, part, first, lane, totals);
-    else dense_group_by(false, fused, group, strip, t, part, first, lane, totals);
-}
-
-INLINE void dense_part(bool fused, int strip, const task *t, features part, int32_t lane,
-                       vec *totals)
-{
-    int32_t first = 0, count = t->columns.count;
-    for (; first + GROUP <= count; first += GROUP)
-        dense_group(fused, GROUP, strip, t, part, first, lane, totals);
+    int64_t first = 0, count = t->columns.count;
+    const int group = differences ? GROUP - 2 : GROUP; /* they need registers of their own */
+    for (; first + group <= count; first += group)
+        dense_group(differences, fused, group, strip, t, part, first, lane, totals);
     for (; first + 2 <= count; first += 2)
-        dense_group(fused, 2, strip, t, part, first, lane, totals);
-    if (first < count) dense_group(fused, 1, strip, t, part, first, lane, totals);
+        dense_group(differences, fused, 2, strip, t, part, first, lane, totals);
+    if (first < count) dense_group(differences, fused, 1, strip, t, part, first, lane, totals);
 }
 
-INLINE void dense_strip(bool fused, int strip, const task *t, int32_t lane, vec *totals)
+INLINE void dense_strip(bool differences, bool fused, int strip, const task *t, int64_t lane,
+                        vec *totals)
 {
     int64_t depth = t->panel.depth;
-    if (fused) {
-        dense_part(true, strip, t, (features){0, depth}, lane, totals);
-        return;
-    }
-    for (int64_t begin = 0; begin < depth; begin += SVM_PART_FEATURES) {
-        int64_t end = depth - begin < SVM_PART_FEATURES ? depth : begin + SVM_PART_FEATURES;
-        dense_part(false, strip, t, (features){begin, end}, lane, totals);
+    int64_t end = depth < PART_FEATURES ? depth : PART_FEATURES;
+    dense_part(differences, fused, strip, t, (features){0, end, true}, lane, totals);
+    for (int64_t begin = end; !fused && begin < depth; begin = end) {
+        end = depth - begin < PART_FEATURES ? depth : begin + PART_FEATURES;
+        dense_part(differences, false, strip, t, (features){begin, end, false}, lane, totals);
     }
 }
 
@@ -164,7 +149,7 @@ static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
 
 /* In a strip of fewer than CHAINS vectors, even and odd entries have their own sums. */
 INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *line_of,
-                        int32_t part, int32_t lane, vec *totals)
+                        int32_t part, int64_t lane, vec *totals)
 {
     const real *lines = (const real *)t->panel.lines + lane, *values = t->columns.values;
     const int32_t *features = t->columns.features;
@@ -173,7 +158,7 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
         vec even[LONG_STRIP], odd[LONG_STRIP];
         UNROLL for (int v = 0; v < strip; v++) {
             even[v] = part ? load((real *)t->to.tile + c * PANEL + lane + v * LANES)
-                           : first_terms(false, t, c, lane + v * LANES);
+                           : row_terms(t, lane + v * LANES) + column_term(t, c);
             odd[v] = splat(-0.0);
         }
         for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
@@ -188,12 +173,12 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
             }
         }
         UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, false, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
+            deliver(fused, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
     }
 }
 
 INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *line_of,
-                         int32_t lane, vec *totals)
+                         int64_t lane, vec *totals)
 {
     int32_t last = t->columns.n_parts - 1;
     for (int32_t part = 0; part < last; part++)
@@ -203,10 +188,12 @@ INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *li
 
 /* ---- Both ---- */
 
-INLINE void measure_strip(bool sparse, bool fused, int strip, const task *t, int32_t lane)
+typedef enum { PRODUCTS, DIFFERENCES, SPARSE } method;
+
+INLINE void measure_strip(method by, bool fused, int strip, const task *t, int64_t lane)
 {
     vec totals[LONG_STRIP] = {{0}};
-    if (!sparse) dense_strip(fused, strip, t, lane, totals);
+    if (by != SPARSE) dense_strip(by == DIFFERENCES, fused, strip, t, lane, totals);
     else if (t->line_of) sparse_strip(fused, strip, t, t->line_of, lane, totals);
     else sparse_strip(fused, strip, t, NULL, lane, totals);
     if (fused)
@@ -215,36 +202,73 @@ INLINE void measure_strip(bool sparse, bool fused, int strip, const task *t, int
 }
 
 /* A lone vector runs at half speed or less, so two already take a whole strip. */
-INLINE void measure_lanes(bool sparse, bool fused, const task *t)
+INLINE void measure_lanes(method by, bool fused, const task *t)
 {
-    const int strip = sparse ? LONG_STRIP : STRIP;
-    int32_t lane = 0;
+    const int strip = by == SPARSE ? LONG_STRIP : STRIP;
+    int64_t lane = 0;
     for (; lane + LANES < t->panel.lanes; lane += strip * LANES)
-        measure_strip(sparse, fused, strip, t, lane);
-    if (lane < t->panel.lanes) measure_strip(sparse, fused, 1, t, lane);
+        measure_strip(by, fused, strip, t, lane);
+    if (lane < t->panel.lanes) measure_strip(by, fused, 1, t, lane);
 }
 
-INLINE void measure(bool sparse, const svm_panel *panel, const int32_t *line_of,
-                    const svm_columns *columns, double far, const svm_destination *to)
+INLINE bool measure(method by, const svm_panel *panel, const int32_t *line_of,
+                    const svm_columns *columns, const svm_destination *to)
 {
     real weights[SVM_TILE_COLUMNS];
-    real rate = (real)(to->gamma * (2 * LOG2_E));
-    const task t = {*panel, *columns, *to, line_of, weights, rate, (real)far};
-    for (int32_t c = 0; to->weights && c < t.columns.count; c++) weights[c] = (real)to->weights[c];
-    if (to->weights) measure_lanes(sparse, true, &t);
-    else measure_lanes(sparse, false, &t);
+    const task t = {*panel, *columns, *to, line_of, weights, (real)(to->gamma * (2 * LOG2_E))};
+    /* In fewer registers, the dense sums would leave no room for the exponential. */
+    bool fused =
+        to->weights && (by == SPARSE || (REGISTERS >= 32 && panel->depth <= PART_FEATURES));
+    for (int32_t c = 0; fused && c < t.columns.count; c++) weights[c] = (real)to->weights[c];
+    if (fused) measure_lanes(by, true, &t);
+    else measure_lanes(by, false, &t);
+    return fused;
 }
 
-static void dense_metric(const svm_panel *panel, const svm_columns *columns, double far,
+/* In one function, these two would make GCC spill registers in their innermost loops. */
+APART bool by_products(const svm_panel *panel, const svm_columns *columns,
+                       const svm_destination *to)
+{
+    return measure(PRODUCTS, panel, NULL, columns, to);
+}
+
+APART bool by_differences(const svm_panel *panel, const svm_columns *columns,
+                          const svm_destination *to)
+{
+    return measure(DIFFERENCES, panel, NULL, columns, to);
+}
+
+static bool group_is_far(const svm_columns *columns, int32_t first, real far)
+{
+    bool any = false;
+    for (int32_t c = first; c < first + GROUP && c < columns->count; c++)
+        any |= ((const real *)columns->terms)[c] < far;
+    return any;
+}
+
+/* Each run of groups that are alike goes one way. */
+static bool dense_metric(const svm_panel *panel, const svm_columns *columns, double far,
                          const svm_destination *to)
 {
-    measure(false, panel, NULL, columns, far, to);
+    bool fused = false;
+    for (int32_t first = 0, end; first < columns->count; first = end) {
+        bool is_far = group_is_far(columns, first, (real)far);
+        for (end = first + GROUP; end < columns->count; end += GROUP)
+            if (group_is_far(columns, end, (real)far) != is_far) break;
+        svm_columns run = {.values = (const real *)columns->values + (int64_t)first * panel->depth,
+                           .terms = (const real *)columns->terms + first,
+                           .count = (end < columns->count ? end : columns->count) - first};
+        svm_destination part = {(real *)to->tile + first * PANEL,
+                                to->weights ? to->weights + first : NULL, to->gamma, to->sums};
+        fused = (is_far ? by_differences : by_products)(panel, &run, &part);
+    }
+    return fused;
 }
 
 static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, const svm_destination *to)
 {
-    measure(true, panel, line_of, columns, -INFINITY, to);
+    measure(SPARSE, panel, line_of, columns, to);
 }
 
 const svm_metric_kernels SVM_NAME(svm_metrics) = {

@@ -4,8 +4,6 @@
 
 #include "simd/tile.h"
 
-/* A deeper panel leaves the L2 cache, so it is measured in parts and cannot take `weights`. */
-enum { SVM_PART_FEATURES = 1024 };
 /* A shorter row does not fill a vector, nor repay summing across its lanes. */
 enum { SVM_LONE_FEATURES = 16 };
 
@@ -33,8 +31,9 @@ typedef struct {
 
 typedef struct {
     /* s = x.z + term(x) + term(z). A column whose term is below `far` would lose digits to
-     * cancellation, so it gets -|x - z|^2 / 2 from differences. */
-    void (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
+     * cancellation, so it gets -|x - z|^2 / 2 from differences. It may ignore `weights`, and
+     * returns whether it took them. */
+    bool (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
                   const svm_destination *to);
     /* The same, for a panel of one row with at least SVM_LONE_FEATURES. All columns go one way. */
     void (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,

@@ -3,6 +3,13 @@
 
 #include "simd/register_tile.h"
 
+/* From twice `left` vectors to `left`, each with the sums of two. */
+INLINE void fold(vec *partial, int left)
+{
+    UNROLL for (int c = 0; left < LANES && c < left; c++)
+        partial[c] = add_pairs(partial[c], partial[c + left], left);
+}
+
 /* Lane c of the result is the product of line c with the weights. */
 INLINE vec line_products(const real *lines, const real *weights)
 {
@@ -13,9 +20,7 @@ INLINE vec line_products(const real *lines, const real *weights)
             partial[c] =
                 multiply_add(load(lines + c * PANEL + lane), load(weights + lane), partial[c]);
     }
-    UNROLL for (int left = LANES / 2; left > 0; left /= 2)
-        UNROLL for (int c = 0; c < left; c++)
-            partial[c] = add_neighbours(partial[2 * c], partial[2 * c + 1]);
+    fold(partial, 8), fold(partial, 4), fold(partial, 2), fold(partial, 1);
     return partial[0];
 }
 

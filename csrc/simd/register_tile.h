@@ -25,13 +25,13 @@ INLINE vec add_term(bool differences, vec x, vec z, vec sum)
  * The flag and both extents are constants wherever this is inlined. */
 INLINE void register_tile(bool differences, int group, int strip, const real *lines,
                           const real *columns, int64_t stride, int64_t depth,
-                          vec sums[GROUP][STRIP])
+                          vec sums[GROUP][LONG_STRIP])
 {
-    for (int64_t k = 0; k < depth; k++) {
-        vec x[STRIP];
-        UNROLL for (int v = 0; v < strip; v++) x[v] = load(lines + k * PANEL + v * LANES);
+    for (const real *end = columns + depth; columns < end; columns++, lines += PANEL) {
+        vec x[LONG_STRIP];
+        UNROLL for (int v = 0; v < strip; v++) x[v] = load(lines + v * LANES);
         UNROLL for (int c = 0; c < group; c++) {
-            vec z = splat(columns[c * stride + k]);
+            vec z = splat(columns[c * stride]);
             UNROLL for (int v = 0; v < strip; v++)
                 sums[c][v] = add_term(differences, x[v], z, sums[c][v]);
         }

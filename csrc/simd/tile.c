@@ -49,13 +49,18 @@ static void transform(const svm_kernel *kernel, int32_t count, int32_t lanes, vo
 INLINE void reduce_strip(int group, int strip, const real *tile, const real *weights,
                          int64_t stride, int32_t count, double *sums)
 {
-    vec partial[GROUP][STRIP];
-    UNROLL for (int c = 0; c < group; c++)
-        UNROLL for (int v = 0; v < strip; v++) partial[c][v] = splat(0);
-    register_tile(false, group, strip, tile, weights, stride, count, partial);
-    UNROLL for (int c = 0; c < group; c++)
-        UNROLL for (int v = 0; v < strip; v++)
-            add_widened(sums + c * PANEL + v * LANES, partial[c][v], 1);
+    /* Shorter sums round less, and for a lone output their cost does not show. */
+    const int32_t run = SVM_BITS == 32 && group == 1 ? SVM_TILE_COLUMNS / 3 : SVM_TILE_COLUMNS;
+    for (int32_t j = 0; j < count; j += run) {
+        vec partial[GROUP][LONG_STRIP];
+        UNROLL for (int c = 0; c < group; c++)
+            UNROLL for (int v = 0; v < strip; v++) partial[c][v] = splat(0);
+        register_tile(false, group, strip, tile + j * PANEL, weights + j, stride,
+                      count - j < run ? count - j : run, partial);
+        UNROLL for (int c = 0; c < group; c++)
+            UNROLL for (int v = 0; v < strip; v++)
+                add_widened(sums + c * PANEL + v * LANES, partial[c][v], 1);
+    }
 }
 
 /* The tile acts as a panel whose features are the columns of K. */
@@ -73,8 +78,9 @@ INLINE void reduce_group(int group, const real *tile, int32_t count, int32_t lan
     const real *factors = SVM_BITS == 32 ? narrowed : (const real *)weights;
     int64_t stride = SVM_BITS == 32 ? count : n_columns;
     int32_t lane = 0;
-    for (; lane + (STRIP - 1) * LANES < lanes; lane += STRIP * LANES)
-        reduce_strip(group, STRIP, tile + lane, factors, stride, count, sums + lane);
+    const int strip = group == 1 ? LONG_STRIP : group * STRIP < CHAINS ? CHAINS / group : STRIP;
+    for (; lane + (strip - 1) * LANES < lanes; lane += strip * LANES)
+        reduce_strip(group, strip, tile + lane, factors, stride, count, sums + lane);
     for (; lane < lanes; lane += LANES)
         reduce_strip(group, 1, tile + lane, factors, stride, count, sums + lane);
 }

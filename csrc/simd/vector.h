@@ -16,6 +16,7 @@
 #define SVM_NAME(name) SVM_JOIN(name, SVM_BUILD)
 
 #define INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 /* Loops are unrolled whole once inlining has fixed their extents. Given a count, Clang 14 and 16
  * unroll before that, and the arrays that should be registers stay in memory. */
 #if defined(__clang__)
@@ -82,11 +83,17 @@ INLINE vec load(const real *from)
 
 INLINE void store(real *to, vec v) { memcpy(to, &v, sizeof v); }
 
-/* sums[lane] += weight * v[lane], in float64. */
+/* sums[lane] += weight * v[lane], in float64. GCC would store a vector that is wider than a
+ * register by way of the stack, so this goes in parts. */
 INLINE void add_widened(double *restrict sums, vec v, double weight)
 {
-    typedef double vec_double __attribute__((vector_size(LANES * sizeof(double)), aligned(8)));
-    *(vec_double *)sums += __builtin_convertvector(v, vec_double) * weight;
+    typedef double widened __attribute__((vector_size(LANES * sizeof(double))));
+    typedef double part __attribute__((vector_size(VECTOR_BYTES), aligned(8)));
+    widened all = __builtin_convertvector(v, widened);
+    part parts[sizeof all / VECTOR_BYTES];
+    memcpy(parts, &all, sizeof all);
+    UNROLL for (size_t p = 0; p < sizeof all / VECTOR_BYTES; p++)
+        ((part *)sums)[p] += parts[p] * weight;
 }
 
 /* `mask` is the result of a comparison. */
@@ -157,20 +164,22 @@ INLINE real sum_of_lanes(vec v)
     return sum;
 }
 
-/* With a and b side by side, the sums of lanes 0 and 1, of 2 and 3, and so on. */
-INLINE vec add_neighbours(vec a, vec b)
+/* The sums of lanes that are `distance` apart, a power of two: a's in the lower lane of each pair,
+ * and b's in the upper. Unlike a general shuffle, these are cheap with AVX2. */
+INLINE vec add_pairs(vec a, vec b, int distance)
 {
 #if defined(__clang__) /* It finds the shuffles itself, and lacks GCC's built-in. */
-    real both[2 * LANES];
-    store(both, a), store(both + LANES, b);
-    vec even, odd;
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        even[lane] = both[2 * lane], odd[lane] = both[2 * lane + 1];
-    return even + odd;
+    vec own, other;
+    UNROLL for (int lane = 0; lane < LANES; lane++) {
+        own[lane] = (lane & distance ? b : a)[lane];
+        other[lane] = (lane & distance ? b : a)[lane ^ distance];
+    }
+    return own + other;
 #else
-    vec_whole even;
-    UNROLL for (int lane = 0; lane < LANES; lane++) even[lane] = 2 * lane;
-    return __builtin_shuffle(a, b, even) + __builtin_shuffle(a, b, even + 1);
+    vec_whole own;
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        own[lane] = lane & distance ? lane + LANES : lane;
+    return __builtin_shuffle(a, b, own) + __builtin_shuffle(a, b, own ^ distance);
 #endif
 }
 
