@@ -1,16 +1,17 @@
-"""Rows so long that the solver computes half of K and mirrors it."""
+"""Problems for which the solver computes half of K and mirrors it."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 import svmcore
 from svmcore.kernels import Kernel, KernelOperator
-from svmcore.solvers.dual import DualProblems, Start
+from svmcore.solvers.dual import DualProblems, Outcome, Start
 from svmcore.solvers.smo import Settings, smo
 
 
@@ -72,3 +73,22 @@ def test_indefinite_kernel_with_a_tiny_diagonal_is_certified():
     X = normalize(np.random.default_rng(0).normal(size=(300, 1200)))
     model = svmcore.SVC(kernel="sigmoid", gamma=1, coef0=-0.9999, tol=1e-8).fit(X, X[:, 0] > 0)
     assert svmcore.certify(model, X, X[:, 0] > 0).kkt_gap <= 1e-8
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse", "pixels", "binary"])
+def test_many_free_vectors_are_certified_from_half_of_their_block(instruction_set, layout):
+    rng, n = np.random.default_rng(0), 1201
+    X = rng.normal(size=(n, 60)) if layout == "dense" else rng.integers(256, size=(n, 60)) / 255
+    if layout in ("sparse", "binary"):
+        X = (rng.random(X.shape) < 0.1) * (X if layout == "sparse" else 1.0)
+    y, gamma = rng.integers(2, size=n) * 2.0 - 1, 2 / X.var(axis=0).sum()
+    low, high = np.minimum(100 * y, 0), np.maximum(100 * y, 0)
+    problem = DualProblems.of(np.arange(n), y, low, high, tol=1e-4)
+    operator = KernelOperator(Kernel("rbf", gamma), X)
+    beta = smo(operator, problem, Start.at(problem), np.array([10**6]), Settings()).beta
+    support, exact = beta != 0, rbf_kernel(X, gamma=gamma) @ beta
+    rounded = Start(beta, exact + 1e-6 * rng.random(n), np.array([1e-3]))
+    found = smo(operator, problem, rounded, np.array([0]), Settings())
+    assert found.outcome[0] == Outcome.OPTIMAL
+    assert found.entries[0] < 0.55 * support.sum() ** 2
+    assert_allclose(found.outputs[support], exact[support], rtol=0, atol=1e-11)

@@ -15,4 +15,7 @@ typedef struct {
 /* Add K V to `out`, row-major. */
 svm_reduction svm_adding(const svm_product *product);
 
+/* Add the product of a piece whose rows are its columns, from half of its entries. */
+bool svm_add_symmetric(svm_run *run, const svm_piece *piece, const svm_product *product);
+
 #endif

@@ -57,24 +57,30 @@ static bool sweep_blocks(svm_run *run, const svm_piece *piece, mirroring *task)
     return going;
 }
 
+bool svm_add_symmetric(svm_run *run, const svm_piece *piece, const svm_product *product)
+{
+    int64_t count = piece->n_rows, n_outputs = product->weights.n_outputs;
+    mirroring task = {.product = *product};
+    task.side = LEAST_SIDE * (int32_t)(1 + count / (LEAST_SIDE * MOST_BLOCKS));
+    task.n_blocks = (int32_t)svm_chunks(count, task.side);
+    int64_t stride = (int64_t)task.side * task.n_blocks;
+    task.mirrored = svm_allocate(run, stride * n_outputs, sizeof *task.mirrored);
+    if (!task.mirrored) return false;
+    memset(task.mirrored, 0, stride * n_outputs * sizeof *task.mirrored);
+    bool done = sweep_blocks(run, piece, &task);
+    for (int64_t i = 0; done && i < count; i++)
+        for (int64_t k = 0; k < n_outputs; k++)
+            product->out[i * n_outputs + k] += task.mirrored[k * stride + i];
+    free(task.mirrored);
+    return done;
+}
+
 svm_status svm_apply_symmetric(const svm_piece *piece, const svm_weights *weights,
                                const svm_monitor *monitor, double *out)
 {
     svm_run run;
     svm_run_begin(&run, monitor);
-    int64_t count = piece->n_rows, n_outputs = weights->n_outputs;
-    mirroring task = {.product = {*weights, out}};
-    task.side = LEAST_SIDE * (int32_t)(1 + count / (LEAST_SIDE * MOST_BLOCKS));
-    task.n_blocks = (int32_t)svm_chunks(count, task.side);
-    int64_t stride = (int64_t)task.side * task.n_blocks;
-    task.mirrored = svm_allocate(&run, stride * n_outputs, sizeof *out);
-    if (!task.mirrored) return svm_run_end(&run);
-    memset(task.mirrored, 0, stride * n_outputs * sizeof *out);
-    memset(out, 0, count * n_outputs * sizeof *out);
-    if (sweep_blocks(&run, piece, &task))
-        for (int64_t i = 0; i < count; i++)
-            for (int64_t k = 0; k < n_outputs; k++)
-                out[i * n_outputs + k] += task.mirrored[k * stride + i];
-    free(task.mirrored);
+    memset(out, 0, (size_t)piece->n_rows * weights->n_outputs * sizeof *out);
+    svm_add_symmetric(&run, piece, &(svm_product){*weights, out});
     return svm_run_end(&run);
 }

@@ -26,6 +26,8 @@ static const double LOST = 2, LIKELY_SHARE = 0.1;
 static const double LOST_GAPS = 3;
 /* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
 static const double NOTABLE_ERROR = 0.1, WEIGHED_CYCLES = 8;
+/* What a symmetric product costs, as a share of a plain one. */
+static const double SYMMETRIC_COST = 0.7;
 
 /* The terms |beta - certified| m that have entered the residuals since the last certificate. */
 typedef struct {
@@ -177,6 +179,21 @@ static int32_t list_doubtful(svm_solver *s, double tol, double likely_share)
     return count;
 }
 
+/* Where most support vectors are listed, list them all instead: their block of K is symmetric. */
+static int32_t prefer_support(svm_solver *s, int32_t count)
+{
+    int32_t n_listed = 0, n_support = 0;
+    for (int32_t k = 0; k < count; k++) n_listed += s->beta[s->rows[k]] != 0;
+    for (int32_t i = 0; i < s->problem.size; i++) {
+        if (s->beta[i] == 0) continue;
+        if (s->error[i] == 0) return count; /* some are done already */
+        s->columns[n_support++] = i;
+    }
+    if (n_listed < SYMMETRIC_COST * n_support || !svm_symmetry_pays(s, n_support)) return count;
+    memcpy(s->rows, s->columns, n_support * sizeof *s->rows);
+    return n_support;
+}
+
 /* Raises `likely_share` to twice the largest share of its bound that an error turns out to take. */
 static bool recompute_doubtful(svm_solver *s, int32_t count, double *likely_share)
 {
@@ -204,7 +221,7 @@ bool svm_certify(svm_solver *s, double tol, double *widest_gap)
     /* Recomputing moves the extremes, which can put more residuals in doubt. */
     double likely_share = LIKELY_SHARE;
     for (int32_t count; (count = list_doubtful(s, tol, likely_share)) > 0;)
-        if (!recompute_doubtful(s, count, &likely_share)) return false;
+        if (!recompute_doubtful(s, prefer_support(s, count), &likely_share)) return false;
     *widest_gap = 0;
     for (int g = 0; g < s->n_groups; g++) {
         double max_rise, min_fall;

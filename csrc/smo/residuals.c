@@ -8,6 +8,8 @@
 
 /* The weight vector serves a linear kernel better than a cache does beyond this many rows. */
 enum { MOST_CACHED_LINEAR_ROWS = 4096 };
+/* With fewer, much of a symmetric product lies in blocks on the diagonal, which save nothing. */
+enum { LEAST_SYMMETRIC_ROWS = 1000 };
 
 /* From here on, storing or mirroring an entry costs far less than computing it. */
 static const double DEAR_CYCLES = 4;
@@ -45,6 +47,14 @@ bool svm_keeping_pays(const svm_solver *s)
            !isfinite(svm_linear_cycles(s->points, &s->kernel));
 }
 
+bool svm_symmetry_pays(const svm_solver *s, int32_t count)
+{
+    return count >= LEAST_SYMMETRIC_ROWS && svm_least_columns(s->points) == 0 &&
+           svm_has_features(s->points) && !s->sum_of_pair &&
+           count * svm_row_bytes(s->points, SVM_FLOAT64) <= SVM_MOST_SPARE_BYTES &&
+           !isfinite(svm_linear_cycles(s->points, &s->kernel));
+}
+
 const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t count)
 {
     for (int32_t k = 0; k < count; k++) s->point_index[k] = s->problem.index[variables[k]];
@@ -58,6 +68,23 @@ static bool timed(svm_solver *s, double began, bool done)
     return done;
 }
 
+/* Pack the scratch columns, and book the entries that they are about to give. */
+static bool pack_columns(svm_solver *s, int32_t n_columns, int64_t entries, svm_precision precision)
+{
+    s->entries += entries;
+    s->cycles += (double)entries * entry_cycles(s, precision);
+    return svm_pack_fill(s->run, &s->column_pack, s->points,
+                         svm_points_of(s, s->columns, n_columns), n_columns, precision,
+                         SVM_AS_COLUMNS);
+}
+
+static bool are_the_columns(const svm_solver *s, const int32_t *variables, int32_t count,
+                            int32_t n_columns)
+{
+    return svm_has_features(s->points) && count == n_columns &&
+           memcmp(variables, s->columns, count * sizeof *variables) == 0;
+}
+
 /* Reduce K(variables, scratch columns). Only the active variables have a lasting pack. */
 static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
                   svm_precision precision, svm_reduction reduction)
@@ -65,11 +92,7 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
     if (n_columns == 0) return true;
     double began = svm_seconds();
     int64_t entries = (int64_t)count * n_columns / (reduction.upper_only ? 2 : 1);
-    s->entries += entries;
-    s->cycles += (double)entries * entry_cycles(s, precision);
-    if (!svm_pack_fill(s->run, &s->column_pack, s->points, svm_points_of(s, s->columns, n_columns),
-                       n_columns, precision, SVM_AS_COLUMNS))
-        return false;
+    if (!pack_columns(s, n_columns, entries, precision)) return false;
     const svm_pack *packed =
         variables == s->active.variables.items && s->active.packed ? &s->active.rows : NULL;
     svm_piece piece = {s->kernel, s->points,
@@ -80,8 +103,7 @@ static bool sweep(svm_solver *s, const int32_t *variables, int32_t count, int32_
 
 bool svm_fill_columns(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns)
 {
-    bool symmetric = svm_has_features(s->points) && count == n_columns &&
-                     memcmp(variables, s->columns, count * sizeof *variables) == 0;
+    bool symmetric = are_the_columns(s, variables, count, n_columns);
     svm_reduction storing = svm_storing(s->working.columns, symmetric);
     return sweep(s, variables, count, n_columns, s->precision, storing);
 }
@@ -101,7 +123,12 @@ static bool add_product(svm_solver *s, const int32_t *variables, int32_t count, 
                                     s->columns, s->weights, n_columns, out));
     }
     svm_product product = {{.n_outputs = 1, .values = s->weights}, out};
-    return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
+    if (!svm_symmetry_pays(s, count) || !are_the_columns(s, variables, count, n_columns))
+        return sweep(s, variables, count, n_columns, precision, svm_adding(&product));
+    double began = svm_seconds();
+    if (!pack_columns(s, count, (int64_t)count * count / 2, precision)) return false;
+    svm_piece piece = {s->kernel, s->points, s->column_pack.index, count, &s->column_pack};
+    return timed(s, began, svm_add_symmetric(s->run, &piece, &product));
 }
 
 /* Replace a list of variables by one with a single variable for each pair, and return its length.

@@ -10,8 +10,6 @@ static const double NEIGHBOUR_SHARE = 0.5;
 enum { LEAST_NEIGHBOURS = 200 };
 /* Repacking the rows must shrink them to this share. */
 static const double WORTHWHILE_SHARE = 0.7;
-/* Spreading sparse rows into panels multiplies their size; beyond this each sweep does it anew. */
-static const double MOST_SPREAD_BYTES = 32 << 20;
 
 /* How many of `count` variables should be active. */
 static int32_t wanted_active(const svm_solver *s, int32_t n_unsettled, int32_t count)
@@ -92,8 +90,9 @@ static bool pack_active(svm_solver *s, bool keep_cache)
              !svm_cache_reset(s->run, &s->cache, count, s->precision))
         return false;
     active->precision = s->precision;
+    /* Spreading sparse rows into panels multiplies their size, so each sweep may do it anew. */
     active->packed = s->points->kind != SVM_SPARSE ||
-                     count * svm_row_bytes(s->points, s->precision) <= MOST_SPREAD_BYTES;
+                     count * svm_row_bytes(s->points, s->precision) <= SVM_MOST_SPARE_BYTES;
     if (!active->packed) return true;
     const int32_t *index = svm_points_of(s, active->variables.items, count);
     return svm_pack_fill(s->run, &active->rows, s->points, index, count, s->precision, SVM_AS_ROWS);

@@ -25,6 +25,7 @@
 enum {
     /* Its float32 block about fills an L2 cache. */
     SVM_LARGEST_WORKING_SET = 640,
+    SVM_MOST_SPARE_BYTES = 32 << 20, /* for a pack of rows that only saves time */
     SVM_MAX_EPOCHS = 48,
     SVM_SLOW_STEPS = 12,          /* ordinary problems settle a variable in about five */
     SVM_BUCKETS_PER_NEWCOMER = 3, /* then about 85% of the very worst violators are found */
@@ -198,6 +199,8 @@ bool svm_complete_cache(svm_solver *s, int32_t n_unsettled);
 bool svm_cache_pays(const svm_solver *s, int32_t count);
 /* Whether the cache is also likely to hold all the columns that they will need. */
 bool svm_cache_suffices(const svm_solver *s, int32_t count);
+/* Whether `count` variables' product with their own block of K is quicker from half of it. */
+bool svm_symmetry_pays(const svm_solver *s, int32_t count);
 /* Whether even the columns of a starting point should go through the cache. */
 bool svm_keeping_pays(const svm_solver *s);
 
