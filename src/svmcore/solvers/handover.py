@@ -136,8 +136,9 @@ class _Batch:
         self.solutions.outcome[np.intersect1d(chosen, self.unfinished())] = Outcome.STALLED
 
     def conclude(self, k: int, net: Solutions) -> None:
-        """Let problem k end as its net problem did, if that one's solution is its own."""
+        """Book the work on problem k's net problem, and end likewise if that solved it too."""
         chosen = np.array([k])
+        self.solutions.add_work(chosen, net)
         if tube.spent_share(self.problems.take(chosen), net.beta) > 1:
             return
         if net.outcome[0] == Outcome.STEP_LIMIT:
@@ -202,6 +203,8 @@ def _solve_with_factor(batch: _Batch, k: int, factor: Array, remainder: float) -
     space, index = FeatureSpace(factor), np.unique(problem.index, return_inverse=True)[1]
     error = remainder * space.radius**2 * np.abs(before.beta).max()
     tol = problem.gap_to_reach(batch.solutions.multipliers[k])
+    if problem.relative_tol:  # A margin is known only to within the gap.
+        tol = max(tol, problem.tol[0] * batch.solutions.gap[k])
     if error > _USEFUL_ERROR * tol:
         return False
     # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
@@ -248,12 +251,11 @@ def _try_closed_tube(batch: _Batch, k: int) -> bool:
     problem = batch.problems.take(chosen)
     if not tube.has_tube(problem):
         return False
-    net = found.take(batch.problems, chosen).beta.reshape(2, -1).sum(axis=0)
+    net = tube.net_of(found.take(batch.problems, chosen).beta)
     if not tube.spent_share(problem, net) < tube.CLOSED_SHARE:
         return False
     merged = tube.net_problem(problem)
     solved = solve(batch.operator, merged, Start.at(merged, net), batch.settings)
-    found.add_work(chosen, solved)
     batch.adopt_if_better(chosen, tube.two_sided(problem, solved))
     batch.conclude(k, solved)
     return True
@@ -262,14 +264,10 @@ def _try_closed_tube(batch: _Batch, k: int) -> bool:
 def _solve_net_first(batch: _Batch, start: Start) -> Solutions | None:
     """Solve a cold NuSVR for each row's net variable, if its tube closes on a sample."""
     operator, problem, settings = batch.operator, batch.problems, batch.settings
-
-    def take_steps(trial: DualProblems, steps: Array) -> Solutions:
-        return smo(operator, trial, Start.at(trial), steps, Settings(settings.cache_size))
-
     if len(problem) > 1 or settings.max_iter >= 0 or not tube.has_tube(problem):
         return None
-    is_warm = start.beta.reshape(2, -1).sum(axis=0).any()
-    if is_warm or not tube.closes_on_a_sample(problem, take_steps):
+    is_warm = tube.net_of(start.beta).any()
+    if is_warm or not tube.closes_on_a_sample(operator, problem, settings.cache_size):
         return None
     merged = tube.net_problem(problem)
     merged.tol[:] /= 2  # Then the gap holds for both groups together.
@@ -296,7 +294,6 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         batch.begin(start, patience)
     else:
         batch.begin(tube.two_sided(batch.problems, net), patience)
-        batch.solutions.add_work(np.array([0]), net)
         batch.conclude(0, net)
     found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
     open_tube = hopeful & (batch.settings.max_iter < 0)

@@ -7,15 +7,17 @@ All of them are then free, and SMO is many times faster on each row's one net va
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from svmcore._typing import Array
-from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
+from svmcore.kernels import KernelOperator
+from svmcore.solvers.dual import DualProblems, Outcome, Start
+from svmcore.solvers.smo import Settings, smo
 
 #: A tube seems closed if the net coefficients take less than this share of the sums.
 CLOSED_SHARE = 0.7
+#: With C above this many typical targets, a tube tends to close.
+LOOSE_BOUND = 100
 #: A trial takes one row in so many, if that leaves enough. It costs a few percent of a fit.
 TRIAL_STRIDE, LEAST_TRIAL = 8, 128
 #: Its gap, as a share of the targets' mean deviation, and its steps for each row.
@@ -26,6 +28,11 @@ def has_tube(problem: DualProblems) -> bool:
     """Whether this one problem's two groups run over the same points."""
     split = problem.split[0]
     return np.array_equal(problem.index[:split], problem.index[split:])
+
+
+def net_of(beta: Array) -> Array:
+    """Return the sum of each row's two variables."""
+    return beta.reshape(2, -1).sum(axis=0)
 
 
 def net_problem(problem: DualProblems, stride: int = 1) -> DualProblems:
@@ -52,14 +59,21 @@ def two_sided(problem: DualProblems, net: Start) -> Start:
     return Start(np.concatenate(parts), np.tile(net.outputs, 2), net.rounding)
 
 
-def closes_on_a_sample(
-    problem: DualProblems, take_steps: Callable[[DualProblems, Array], Solutions]
-) -> bool:
+def cold_start(problem: DualProblems, start: Start) -> Start:
+    """With loose bounds most of the sums go to pairs that cancel, which SMO takes ages to build."""
+    reach = LOOSE_BOUND * np.abs(problem.target).sum()
+    if start.beta.any() or not 0 < reach < (problem.high - problem.low).sum():
+        return start
+    zeros = np.zeros(problem.split[0])
+    return two_sided(problem, Start(zeros, zeros, np.zeros(1)))
+
+
+def closes_on_a_sample(operator: KernelOperator, problem: DualProblems, cache_size: float) -> bool:
     """Whether the tube seems closed on some of the rows. It may yet be open on all of them."""
     if problem.split[0] < TRIAL_STRIDE * LEAST_TRIAL:
         return False
     trial = net_problem(problem, TRIAL_STRIDE)
     trial.tol[:] = max(TRIAL_GAP * np.abs(trial.target - trial.target.mean()).mean(), trial.tol[0])
-    found = take_steps(trial, TRIAL_STEPS * trial.sizes)
+    found = smo(operator, trial, Start.at(trial), TRIAL_STEPS * trial.sizes, Settings(cache_size))
     closed = spent_share(problem, found.beta, TRIAL_STRIDE) < CLOSED_SHARE
     return closed and found.outcome[0] == Outcome.OPTIMAL

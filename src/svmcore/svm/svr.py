@@ -19,10 +19,9 @@ from svmcore._weights import check_weights
 from svmcore.kernels import KernelOperator
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.smo import Settings
+from svmcore.solvers.tube import cold_start
 from svmcore.svm import docs
 from svmcore.svm.base import NU, POSITIVE_C, KernelSVM, Machines, Training
-
-_LOOSE_BOUND = 100  # With C above this many typical targets, NuSVR's tube tends to close.
 
 
 def _centre(data: Training) -> float:
@@ -189,14 +188,7 @@ class NuSVR(KernelRegressor):
     def _solve(
         self, operator: KernelOperator, problems: DualProblems, start: Start, settings: Settings
     ) -> Solutions:
-        reach = _LOOSE_BOUND * problems.total(np.abs(problems.target))
-        loose = (problems.total(problems.high - problems.low) > reach) & (reach > 0)
-        if loose.all() and not start.beta.any():
-            # Most of the sums will go to pairs that cancel, which SMO would take ages to build.
-            share = 2 * problems.sums[:, 0] / problems.total(problems.high - problems.low)
-            beta = (problems.low + problems.high) * problems.spread(share)
-            start = Start(beta, np.zeros(len(beta)), np.zeros(len(problems)))
-        solutions = super()._solve(operator, problems, start, settings)
+        solutions = super()._solve(operator, problems, cold_start(problems, start), settings)
         # Where the tube has closed the two groups act as one, whose gap is at most their sum.
         closed = solutions.multipliers[:, 0] - solutions.multipliers[:, 1] <= 2 * problems.tol
         again = np.flatnonzero(
