@@ -26,13 +26,8 @@ def classes(n_rows, n_features=20, **options):
     )
 
 
-def curve(n_rows):
-    X, y = make_friedman1(n_rows, noise=1.0, random_state=0)
-    return X, y / y.std()
-
-
-def surface(n_rows):
-    X, y = make_friedman1(n_rows, 5, noise=1.0, random_state=0)
+def curve(n_rows, n_features=10):
+    X, y = make_friedman1(n_rows, n_features, noise=1.0, random_state=0)
     return X, y / y.std()
 
 
@@ -75,7 +70,7 @@ CASES = {
     "NuSVC, 300 features": ("NuSVC", {}, lambda: classes(4000, 300)),
     "SVR": ("SVR", {}, lambda: curve(8000)),
     "SVR, large C": ("SVR", {"C": 100.0}, lambda: curve(4000)),
-    "SVR, many free variables": ("SVR", {"C": 30.0, "gamma": 10.0}, lambda: surface(8000)),
+    "SVR, many free variables": ("SVR", {"C": 30.0, "gamma": 10.0}, lambda: curve(8000, 5)),
     "NuSVR": ("NuSVR", {}, lambda: curve(8000)),
     "NuSVR, closed tube": ("NuSVR", {"C": 1000.0}, lambda: make_friedman1(1500, random_state=0)),
     "NuSVR, 60 features": ("NuSVR", {"C": 10.0}, lambda: classes(4000, 60)),

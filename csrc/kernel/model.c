@@ -21,10 +21,10 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
                          : svm_is_wide(points)     ? 1 / 14.0
                                                    : 1 / 20.0;
     double width = precision == SVM_FLOAT32 ? 1 : 2;
-    double in_bytes = svm_is_binary(points) ? 0.25 : 1 / svm_byte_speed();
-    double metric =
-        points->depth * per_feature * (points->bytes.serve[precision] ? in_bytes : width);
-    return metric + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
+    double share = !points->bytes.serve[precision] ? width
+                   : svm_is_binary(points)         ? 0.25
+                                                   : 1 / svm_byte_speed();
+    return points->depth * per_feature * share + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
 }
 
 int32_t svm_least_columns(const svm_points *points)

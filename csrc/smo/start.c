@@ -75,30 +75,21 @@ static bool choose_precision(svm_solver *s)
     return true;
 }
 
-/* List the variables that differ from `before`, with the weights that update the residuals. */
-static int32_t list_moves(svm_solver *s, const double *before, int32_t *moved)
-{
-    int32_t n_moved = 0;
-    for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
-        int32_t i = moved[n_moved] = s->admitted.items[k];
-        s->weights[n_moved] = before[k] - s->beta[i];
-        n_moved += s->beta[i] != before[k];
-    }
-    return n_moved;
-}
-
 /* Make the first beta feasible, and update the residuals. */
 static bool start_feasibly(svm_solver *s)
 {
     if (!svm_make_feasible(s, false)) return true;
-    const double *before = s->earlier;
-    int32_t count = svm_count(&s->admitted), n_moved = list_moves(s, before, s->columns);
+    int32_t count = svm_count(&s->admitted), n_moved = 0;
+    for (int32_t k = 0; k < count; k++) {
+        int32_t i = s->columns[n_moved] = s->admitted.items[k];
+        s->weights[n_moved] = s->earlier[k] - s->beta[i];
+        n_moved += s->beta[i] != s->earlier[k];
+    }
     /* Sums other than zero start many variables at a bound, which most of them will leave. */
     if (s->problem.sum[0] == 0 || s->stage > 0 || !svm_keeping_pays(s))
         return svm_update(s, s->admitted.items, count, n_moved, s->precision);
     return svm_activate(s) && (n_moved < FILLING_SHARE * count || svm_fill_cache(s)) &&
-           svm_add_active(s, s->rows, list_moves(s, before, s->rows), s->active.residual) &&
-           svm_wake(s);
+           svm_activate_moved(s) && svm_wake(s);
 }
 
 /* Returns the number of variables that were not admitted before, and lists them in s->rows. */
