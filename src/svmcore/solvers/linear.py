@@ -36,7 +36,9 @@ COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 LEAST_PASSES = 25
 #: Descent visits this many entries, counting each row as so many more, in the time of Python's
 #: calls for Newton's method on a kinked loss. Fewer passes than this seldom finish narrow data.
-CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 1.2e6, 30, 50
+CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 4e6, 30, 25
+#: Several problems descend side by side, whereas those calls take turns.
+SIDE_BY_SIDE = 2.5
 #: Descent also wins with a kinked loss while C‖z‖² is this share of a target for each column.
 SOFT = 0.01
 #: With a squared loss on so few rows, yet so many for each column, smoothing only adds steps.
@@ -74,13 +76,14 @@ def newton_passes(design: Design, smooth: bool) -> float:
     return steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
 
 
-def call_passes(design: Design) -> float:
+def call_passes(design: Design, n_problems: int = 1) -> float:
     """Return the passes of descent that Python's calls for a kinked loss are worth."""
-    passes = CALL_VISITS / (design.size * (design.row_entries + ROW_VISITS))
+    visits = CALL_VISITS * min(n_problems, SIDE_BY_SIDE)
+    passes = visits / (design.size * (design.row_entries + ROW_VISITS))
     return passes if passes >= LEAST_TRIAL else 0.0
 
 
-def _budget(problem: LinearProblem, goal: Goal) -> float:
+def _budget(problem: LinearProblem, goal: Goal, n_problems: int) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
     # A goal without a gap comes from a kernel SVM, and descent would repeat SMO's failure.
     if problem.softness or goal.relative_gap == np.inf:
@@ -88,7 +91,7 @@ def _budget(problem: LinearProblem, goal: Goal) -> float:
     design = problem.design
     # Where a row's whole weight hardly moves its own output, most go straight to a bound.
     soft = inner(design.norms, problem.weight) <= SOFT * design.width * np.abs(problem.target).sum()
-    return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design)
+    return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design, n_problems)
 
 
 def _needs_stages(problem: LinearProblem) -> bool:
@@ -166,7 +169,7 @@ def solve_linear(
     report: Report | None = None,
 ) -> list[LinearSolution]:
     """Solve a batch of problems over one matrix, each from its start if it has one."""
-    passes = [_budget(problem, goal) for problem in problems]
+    passes = [_budget(problem, goal, len(problems)) for problem in problems]
     if any(passes):
         starts = descend(problems, goal, starts, passes, report)
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
