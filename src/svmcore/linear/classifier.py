@@ -15,9 +15,9 @@ from svmcore._validation import check_labels, check_X
 from svmcore._weights import check_weights, class_weights
 from svmcore.linear.base import LinearSVM
 from svmcore.linear.intercept import ROUGH_GOAL, check_intercept, loss_of
-from svmcore.solvers.crammer_singer import solve_crammer_singer
+from svmcore.solvers.crammer_singer import solve_crammer_singer, step_from
 from svmcore.solvers.design import Design, compressed_if_empty
-from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution
+from svmcore.solvers.linear_problem import LinearProblem
 
 
 def _hinge(design: Design, positive: Array, costs: Array, squared: bool) -> LinearProblem:
@@ -175,17 +175,21 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         if previous and previous[1].shape == (n_classes, design.X.shape[0]):
             beta = self.C * design.of_rows(previous[1].toarray().T).T
 
-        def solve(design: Design, goal: Goal, *start_and_report: Any) -> LinearSolution:
-            return solve_crammer_singer(design, labels, costs, n_classes, goal, *start_and_report)
+        def loss_if_free(freed: Design) -> float:
+            coef = found.coef.copy()
+            coef[:, -1] *= design.offset_scale / freed.offset_scale
+            return loss_of(step_from(freed, labels, costs, found._replace(coef=coef), ROUGH_GOAL))
 
         with progress_bar(type(self).__name__, self.verbose) as report:
-            found = solve(design, self._goal(design), beta, report)
+            found = solve_crammer_singer(
+                design, labels, costs, n_classes, self._goal(design), beta, report
+            )
             (loss,) = self._store(design, [found], n_classes)
             if report:
                 report(1, 0.0)
         if self.fit_intercept:  # A constant model loses about as much as on the commonest class.
             commonest = _hinge(design, labels == np.bincount(labels).argmax(), costs, squared=False)
-            check_intercept(self, commonest, loss, lambda freed: loss_of(solve(freed, ROUGH_GOAL)))
+            check_intercept(self, commonest, loss, loss_if_free)
 
     def decision_function(self, X: Input) -> Array:
         """Return each class's score, or with two classes that of ``classes_[1]`` alone."""

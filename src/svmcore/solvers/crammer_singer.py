@@ -252,3 +252,14 @@ def solve_crammer_singer(
     return run_stages(
         iterate, smoothing, goal, functools.partial(report, 0) if report else unwatched
     )
+
+
+@sleeping_threads()
+def step_from(
+    design: Design, labels: Array, weight: Array, start: LinearSolution, goal: Goal
+) -> LinearSolution:
+    """Take Newton steps from any W and β, which need not match."""
+    iterate = _Iterate(design, labels, weight, len(start.coef), start.beta)
+    iterate.coef = start.coef
+    iterate.measure(afresh=True)
+    return run_stages(iterate, iterate.spread, goal, unwatched)
