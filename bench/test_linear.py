@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from generated import text
+from scipy import sparse
 from sklearn import datasets, svm
 from sklearn.preprocessing import scale
 
@@ -80,6 +81,39 @@ def test_tiny_fits_keep_up(benchmark, data, scaled, params, ratio):
     benchmark.pedantic(ours.fit, (X, y), rounds=50, warmup_rounds=1)
     if benchmark.enabled:
         least = min(timeit.repeat(lambda: theirs.fit(X, y), number=1, repeat=50))
+        reached = benchmark.extra_info["ratio"] = least / benchmark.stats.stats.min
+        assert reached >= ratio
+
+
+def hashed():
+    X = text(2000)
+    return sparse.csr_array((X.data, X.indices * 16, X.indptr), (2000, 16 * X.shape[1]))
+
+
+def with_a_background():
+    return datasets.load_digits().data[:600] / 8 - 1
+
+
+@pytest.mark.parametrize(
+    ("data", "params", "ratio"),
+    [
+        (hashed, {}, 3),
+        (hashed, {"multi_class": "crammer_singer", "C": 0.01}, 1.5),
+        (
+            with_a_background,
+            {"multi_class": "crammer_singer", "C": 0.001},
+            0.4,
+        ),  # Mostly the check.
+        (lambda: tall(1500), {"loss": "hinge", "C": 0.03}, 1.5),
+    ],
+)
+def test_ten_classes(benchmark, data, params, ratio):
+    X = data()
+    y = (X @ np.random.default_rng(1).normal(size=(X.shape[1], 10))).argmax(axis=1)
+    ours, theirs = (library.LinearSVC(**params) for library in (svmcore, svm))
+    benchmark.pedantic(ours.fit, (X, y), rounds=3, warmup_rounds=1)
+    if benchmark.enabled:
+        least = min(timeit.repeat(lambda: theirs.fit(X, y), number=1, repeat=3))
         reached = benchmark.extra_info["ratio"] = least / benchmark.stats.stats.min
         assert reached >= ratio
 

@@ -277,3 +277,32 @@ def test_the_joint_loss_warns_if_the_intercept_spoils_its_middle_classes(n_class
     y = X[:, 0].argsort().argsort() * n_classes // 600
     with pytest.warns(UserWarning, match="penalty on the intercept spoils"):
         LinearSVC(multi_class="crammer_singer").fit(X + 1000, y)
+
+
+@each_form
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_empty_features_change_nothing(form, fit_intercept):
+    X, y = data(form, 200, 300, density=0.05)
+    places = np.sort(np.random.default_rng(1).choice(2**17, X.shape[1], replace=False))
+    X = sparse.csr_array(X)
+    hashed = sparse.csr_array((X.data, places[X.indices], X.indptr), (200, 2**17))
+    weights = np.resize([1.0, 0.0, 2.0], 200)
+    params = {"tol": 1e-9, "fit_intercept": fit_intercept, "warm_start": True}
+    plain, model = make(form, **params), make(form, **params)
+    for C in 0.3, 1.0:
+        plain.set_params(C=C).fit(X, y, weights)
+        model.set_params(C=C).fit(hashed, y, weights)
+        assert_allclose(model.coef_[..., places], plain.coef_, atol=1e-5)
+        assert not np.delete(model.coef_, places, axis=-1).any()
+        assert_allclose(model.intercept_, plain.intercept_, atol=1e-5)
+        assert_certified(model, hashed, y, weights)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_joint_loss_descends_alike_on_wide_sparse_and_dense_rows(monkeypatch, fit_intercept):
+    monkeypatch.delattr("svmcore.solvers.crammer_singer.run_stages")
+    X, y = data("crammer_singer", 150, 10_000, n_classes=7, density=0.02)
+    model = make("crammer_singer", fit_intercept=fit_intercept, tol=1e-7)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-6)
+    assert_certified(model, X, y)

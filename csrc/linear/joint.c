@@ -118,6 +118,7 @@ typedef struct {
     const svm_design_kernels *kernels;
     const svm_joint_loss *loss;
     double *shares, *coef, *norms, *gains, *values;
+    int64_t stride;
     /* The rows still visited, and for each the classes that are not set aside. */
     int32_t *order, count, *classes, *n_open;
     int32_t *hot;
@@ -140,13 +141,13 @@ static void open_all(descent *d)
 /* Optimise the shares of row i; returns their violation before that. */
 static double visit(descent *d, int32_t i)
 {
-    int64_t size = d->loss->size, width = svm_design_width(d->design);
+    int64_t size = d->loss->size, stride = d->stride;
     int32_t *classes = d->classes + (int64_t)i * d->loss->n_classes, count = d->n_open[i], kept = 0;
     int32_t label = d->loss->label[i], own = -1;
     double *shares = d->shares + i, highest = -INFINITY, lowest_held = INFINITY;
     for (int32_t j = 0; j < count; j++) {
         int32_t m = classes[j];
-        d->gains[j] = d->kernels->row_product(d->design, i, d->coef + m * width) + (m != label);
+        d->gains[j] = d->kernels->row_product(d->design, i, d->coef + m * stride) + (m != label);
         highest = fmax(highest, d->gains[j]);
         if (shares[m * size] > -(m == label)) lowest_held = fmin(lowest_held, d->gains[j]);
     }
@@ -163,7 +164,7 @@ static double visit(descent *d, int32_t i)
     for (int32_t j = 0; j < kept; j++) {
         double change = shares[classes[j] * size] - d->values[j];
         if (change != 0)
-            d->kernels->add_row(d->design, i, weight * change, d->coef + classes[j] * width);
+            d->kernels->add_row(d->design, i, weight * change, d->coef + classes[j] * stride);
         shares[classes[j] * size] = d->values[j];
     }
     return highest - lowest_held;
@@ -212,7 +213,8 @@ static void descend(descent *d, const svm_goal *goal, svm_descent_result *result
 
 svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *loss,
                              const svm_goal *goal, const svm_monitor *monitor,
-                             double *shares, double *coef, svm_descent_result *result)
+                             double *shares, double *coef, int64_t stride,
+                             svm_descent_result *result)
 {
     svm_run run;
     svm_run_begin(&run, monitor);
@@ -222,6 +224,7 @@ svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *los
                  .loss = loss,
                  .shares = shares,
                  .coef = coef,
+                 .stride = stride,
                  .shrink_beyond = INFINITY,
                  .run = &run,
                  .course = SVM_COURSE_START};

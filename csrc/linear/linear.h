@@ -152,9 +152,11 @@ svm_status svm_joint_search(const svm_joint_loss *loss, const double *gains, con
                             const double *slope, double descent, double bend,
                             const svm_monitor *monitor, double *step);
 
-/* Improve `shares` and the matching `coef` until the goal's violation is met; its gap is ignored. */
+/* Improve `shares` and the matching weights until the goal's violation is met; its gap is ignored.
+ * The weights of class m start at coef + m * stride. */
 svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *loss,
                              const svm_goal *goal, const svm_monitor *monitor,
-                             double *shares, double *coef, svm_descent_result *result);
+                             double *shares, double *coef, int64_t stride,
+                             svm_descent_result *result);
 
 #endif

@@ -83,7 +83,8 @@ cdef extern from "linear/linear.h" nogil:
     svm_status svm_joint_search(const svm_joint_loss *, const double *, const double *,
                                 const double *, double, double, const svm_monitor *, double *)
     svm_status svm_joint_descend(const svm_design *, const svm_joint_loss *, const svm_goal *,
-                                 const svm_monitor *, double *, double *, svm_descent_result *)
+                                 const svm_monitor *, double *, double *, int64_t,
+                                 svm_descent_result *)
 
 
 cdef const double *vector_of(vector, int64_t length, int flags=0) except? NULL:
@@ -249,18 +250,20 @@ cdef class JointLoss:
         monitor.check(status)
         return step
 
-    def descend(self, DesignRows design not None, tuple goal, shares, coef, report=None):
+    def descend(self, DesignRows design not None, tuple goal, shares,
+                double[::1] coef not None, int32_t stride, report=None):
         """Update `shares` and `coef`; return the epochs and whether they converged."""
         require(design.size == self.c.size, "The loss needs one term for each row.")
         cdef svm_goal limits = as_goal(goal)
         cdef double *held = self.table(shares, self.c.size)
-        cdef double *weights = self.table(coef, design.width)
+        require(stride > 0 and (self.c.n_classes - 1) * <int64_t>stride + design.width
+                == coef.shape[0], "The weights have the wrong length.")
         cdef Monitor monitor = Monitor(report)
         cdef svm_descent_result result
         cdef svm_status status
         with nogil:
             status = svm_joint_descend(
-                &design.c, &self.c, &limits, &monitor.c, held, weights, &result
+                &design.c, &self.c, &limits, &monitor.c, held, &coef[0], stride, &result
             )
         monitor.check(status)
         return outcome_of(result)[2:]

@@ -51,6 +51,7 @@ class JointLoss:
         goal: _Goal,
         shares: Array,
         coef: Array,
+        stride: int,
         report: Report | None = None,
     ) -> tuple[int, bool]: ...
 

@@ -57,8 +57,12 @@ def _product(X: Matrix, coef: Matrix) -> Array:
     return sparse_product(X, coef.T) if isinstance(coef, np.ndarray) else (X @ coef.T).toarray()
 
 
-def _column_major(A: Array) -> Array:
-    """Return `np.asfortranarray`, in blocks that stay in the cache."""
+def _column_major(A: Array, design: Design) -> Array:
+    """Return the weights with a column for each input, copied in blocks that stay in the cache."""
+    if design.n_inputs > design.n_features:
+        result = np.zeros((len(A), design.n_inputs), order="F")
+        result.T[design.inputs] = A.T
+        return result
     if len(A) == 1 or A.size <= BLOCK_ENTRIES:
         return np.asfortranarray(A)
     result, step = np.empty_like(A, order="F"), max(BLOCK_ENTRIES // 8 // len(A), 1)
@@ -114,7 +118,8 @@ class LinearSVM(Estimator):
         if not weights.any():
             raise ValueError("class_weight leaves no row with a weight above zero. Raise one.")
         rows = None if weights.all() else np.flatnonzero(weights)
-        design = Design(X).select(rows, int(self.fit_intercept), self.intercept_scaling)
+        design = Design(X).without_empty_features()
+        design = design.select(rows, int(self.fit_intercept), self.intercept_scaling)
         reach = float(self.C) * float(weights.max())
         if not max(reach, 1.0) * max(float(design.norms.max()), 1.0) < LARGEST_SCALE:
             raise ValueError(
@@ -136,8 +141,9 @@ class LinearSVM(Estimator):
         if not (self.warm_start and hasattr(self, "_dual_coef")):
             return None
         coef = np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
-        if coef.shape != (n_problems, design.n_features):
+        if coef.shape != (n_problems, design.n_inputs):
             return None
+        coef = coef[:, design.inputs]
         if self.fit_intercept:
             intercepts = np.broadcast_to(self.intercept_, n_problems)
             coef = np.column_stack([coef, intercepts / self.intercept_scaling])
@@ -198,7 +204,9 @@ class LinearSVM(Estimator):
         if self.fit_intercept:
             k = int(np.abs(self.intercept_).argmax())
             problem = state(k) if k else leading
-            coef = np.append(self.coef_[k], self.intercept_[k] / self.intercept_scaling)
+            coef = np.append(
+                self.coef_[k, design.inputs], self.intercept_[k] / self.intercept_scaling
+            )
             stepped = functools.partial(loss_after_step, problem, coef, l1)
             check_intercept(self, problem, losses[k], stepped, STEP_SHARE * VISIBLE_SHARE)
 
@@ -229,7 +237,7 @@ class LinearSVM(Estimator):
         starts = list(itertools.accumulate(map(len, rows), initial=0))
         parts = np.concatenate(values), np.concatenate(rows), starts
         self._dual_coef = sparse.csr_matrix(parts, shape=(count, design.X.shape[0]))
-        self.coef_ = _column_major(coef)  # SciPy would transpose it for each prediction.
+        self.coef_ = _column_major(coef, design)  # SciPy would transpose it for each prediction.
         self.intercept_ = self.intercept_scaling * offsets if self.fit_intercept else 0.0
         self.duality_gap_ = np.maximum(gaps, 0.0) if len(gaps) > 1 else max(float(gaps[0]), 0.0)
         self.n_iter_ = int(max(steps))

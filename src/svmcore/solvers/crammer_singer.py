@@ -45,6 +45,10 @@ FEW_PAIRS = 10
 LARGEST_PRECONDITIONER = 400
 #: The passes of descent that a Newton step is worth if its system can be factorised.
 STEP_PASSES = 1
+#: Descent watches only the violation. It aims lower if the duality gap is then too wide.
+VIOLATION_SHARES = 1.0, 0.1, 0.01
+#: So many weights stay in the L2 cache.
+CACHED_WEIGHTS = 2**16
 
 
 def _products(design: Design, coef: Array) -> Array:
@@ -148,6 +152,22 @@ class _Iterate:
     def beta(self) -> Array:
         return self.shares * -self.weight
 
+    def descend(
+        self, limits: tuple[float, float, int, float], report: Report | None
+    ) -> tuple[int, bool]:
+        """Run coordinate descent; return its epochs and whether they converged."""
+        design, coef, n_classes = self.design, self.coef, len(self.coef)
+        if not (design.is_sparse and CACHED_WEIGHTS < coef.size < 2**31):
+            flat = coef.reshape(-1)
+            return self.loss.descend(design.native, limits, self.shares, flat, design.width, report)
+        # With a feature's classes side by side, an entry of Z misses the cache once for them all.
+        flat = coef.T.flatten()
+        width = len(flat) - (n_classes - 1) - design.n_offsets
+        spread = design.renumbered(design.X.indices * n_classes, width)
+        outcome = self.loss.descend(spread.native, limits, self.shares, flat, 1, report)
+        coef[:] = flat.reshape(-1, n_classes).T
+        return outcome
+
     def begin_stage(self, smoothing: float) -> None:
         self.forecast: tuple[Array, Array] | None = None
         if self.smoothing:
@@ -241,13 +261,18 @@ def solve_crammer_singer(
     """Return W and β, each with a row for each class; `beta` is a starting point."""
     iterate = _Iterate(design, labels, weight, n_classes, beta)
     direct = n_classes * design.width <= LARGEST_ORDER
-    limits = (*goal, KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES) + call_passes(design))
-    epochs, settled = iterate.loss.descend(
-        design.native, limits, iterate.shares, iterate.coef, report
-    )
-    found = iterate.measure(afresh=True)
-    if settled and found.gap <= found.allowed_gap(goal):
-        return LinearSolution(iterate.coef, iterate.beta, found.objective, found.gap, epochs, True)
+    passes = KINKED_STEPS * (STEP_PASSES if direct else CG_PASSES) + call_passes(design)
+    epochs = 0
+    for share in VIOLATION_SHARES:
+        limits = share * goal.violation, goal.relative_gap, goal.max_steps - epochs, passes
+        more, settled = iterate.descend(limits, report)
+        epochs, found = epochs + more, iterate.measure(afresh=True)
+        if not settled:
+            break
+        if found.gap <= found.allowed_gap(goal):
+            return LinearSolution(
+                iterate.coef, iterate.beta, found.objective, found.gap, epochs, True
+            )
     smoothing = first_smoothing(design, weight, iterate.spread, found.violation)
     return run_stages(
         iterate, smoothing, goal, functools.partial(report, 0) if report else unwatched

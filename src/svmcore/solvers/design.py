@@ -28,6 +28,8 @@ ROW_COST = 800
 LARGEST_MAGNIFICATION = 1e10
 #: Passes over an array this wide, this empty and this large are faster on a CSR copy.
 LEAST_COMPRESSED_WIDTH, MOST_COMPRESSED_SHARE, LEAST_COMPRESSED_ENTRIES = 200, 0.25, 10**6
+#: Most features may be empty if there are this many, and this many for each stored entry.
+LEAST_HASHED, HASHED_SHARE = 2**15, 0.1
 
 
 def compressed_if_empty(X: Matrix) -> Matrix:
@@ -51,6 +53,9 @@ class Design:
         self.X = X
         self.is_sparse = not isinstance(X, np.ndarray)
         self.n_features: int = X.shape[1]
+        # The caller's number for each feature, and how many the caller has.
+        self.inputs: Array | slice = slice(None)
+        self.n_inputs = self.n_features
         self._matrix = core.checked_matrix(X)
         self._lay_out(None, 0, 1.0, 0)
 
@@ -77,6 +82,26 @@ class Design:
         other.__dict__.update(self.__dict__)
         other._lay_out(index, n_offsets, scale, split)
         return other
+
+    def renumbered(self, features: Array, n_features: int) -> Design:
+        """Return the design with the entries of a sparse X in these features, in the same order."""
+        X = sparse.csr_array((self.X.data, features, self.X.indptr), (self.X.shape[0], n_features))
+        return Design(X).select(self.index, self.n_offsets, self.offset_scale, self.split)
+
+    def without_empty_features(self) -> Design:
+        """Leave out the features that no row has, as after hashing, if they are most of many."""
+        if not self.is_sparse or self.n_features < max(LEAST_HASHED, HASHED_SHARE * self.X.nnz):
+            return self
+        is_used = np.zeros(self.n_features, dtype=bool)
+        is_used[self.X.indices] = True
+        used = np.flatnonzero(is_used)
+        if not 0 < len(used) <= self.n_features / 2:
+            return self
+        places = np.empty(self.n_features, dtype=np.int32)
+        places[used] = np.arange(len(used))
+        packed = self.renumbered(places[self.X.indices], len(used))
+        packed.inputs, packed.n_inputs = used, self.n_features
+        return packed
 
     def restrict(self, rows: Array) -> Design:
         """Return the design of some of these rows, given in rising order."""

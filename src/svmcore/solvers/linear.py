@@ -37,8 +37,9 @@ LEAST_PASSES = 25
 #: Descent visits this many entries, counting each row as so many more, in the time of Python's
 #: calls for Newton's method on a kinked loss. Fewer passes than this seldom finish narrow data.
 CALL_VISITS, ROW_VISITS, LEAST_TRIAL = 4e6, 30, 25
-#: Several problems descend side by side, whereas those calls take turns.
-SIDE_BY_SIDE = 2.5
+#: Several problems descend side by side, whereas those calls take turns. That is worth so
+#: many times the passes, up to a number beyond which few more problems finish.
+SIDE_BY_SIDE, MOST_SIDE_BY_SIDE = 2.5, 300
 #: Descent also wins with a kinked loss while C‖z‖² is this share of a target for each column.
 SOFT = 0.01
 #: With a squared loss on so few rows, yet so many for each column, smoothing only adds steps.
@@ -78,8 +79,9 @@ def newton_passes(design: Design, smooth: bool) -> float:
 
 def call_passes(design: Design, n_problems: int = 1) -> float:
     """Return the passes of descent that Python's calls for a kinked loss are worth."""
-    visits = CALL_VISITS * min(n_problems, SIDE_BY_SIDE)
-    passes = visits / (design.size * (design.row_entries + ROW_VISITS))
+    passes = CALL_VISITS / (design.size * (design.row_entries + ROW_VISITS))
+    if n_problems > 1:
+        passes = max(passes, min(SIDE_BY_SIDE * passes, MOST_SIDE_BY_SIDE))
     return passes if passes >= LEAST_TRIAL else 0.0
 
 
