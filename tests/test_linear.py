@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -277,6 +277,12 @@ def test_the_joint_loss_warns_if_the_intercept_spoils_its_middle_classes(n_class
     y = X[:, 0].argsort().argsort() * n_classes // 600
     with pytest.warns(UserWarning, match="penalty on the intercept spoils"):
         LinearSVC(multi_class="crammer_singer").fit(X + 1000, y)
+
+
+def test_the_joint_loss_warns_of_the_intercept_with_a_large_C():
+    X, y = make_blobs(500, n_features=3, centers=10, random_state=0)
+    with pytest.warns(UserWarning, match="penalty on the intercept spoils"):
+        LinearSVC(multi_class="crammer_singer", C=100).fit(X + 100, y)
 
 
 @each_form

@@ -1,5 +1,7 @@
 """Kernel SVMs on which SMO alone would crawl."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -126,3 +128,19 @@ def test_a_vanished_margin_is_not_sought_among_rounding_errors(monkeypatch):
     with pytest.warns(ConvergenceWarning, match=r"\bnu\b"):
         NuSVC(nu=0.1).fit(X, y)
     assert 0 < sum(steps) < 1000
+
+
+@pytest.mark.parametrize("C", [1e-3, 1e-2, 0.1])
+@pytest.mark.parametrize("Model", [SVC, SVR, NuSVR])
+@pytest.mark.parametrize("n_features", [5000, 2**18])
+def test_descent_finds_the_intercept_while_all_rows_rest_on_bounds(Model, C, n_features):
+    rng = np.random.default_rng(0)
+    words = rng.integers(n_features, size=(201, 20), dtype=np.int32)
+    rows = np.arange(201, dtype=np.int32).repeat(20)
+    X = sparse.csr_array((rng.random(words.size) / 3, (rows, words.ravel())), (201, n_features))
+    y, model = np.resize([1.0, 0.0], 201), Model(kernel="linear", C=C)
+    with mock.patch("svmcore.solvers.linear.solve_newton", side_effect=AssertionError):
+        assert_solved(model, X, y, 100)
+    if Model is SVC:
+        expected = svm.SVC(kernel="linear", C=C, tol=1e-6).fit(X, y).decision_function(X)
+        assert_allclose(model.decision_function(X), expected, atol=2e-3)

@@ -24,7 +24,8 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
     double share = !points->bytes.serve[precision] ? width
                    : svm_is_binary(points)         ? 0.25
                                                    : 1 / svm_byte_speed();
-    return points->depth * per_feature * share + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
+    double metric = points->depth * per_feature * share;
+    return metric + width * (kernel->transform == SVM_LINEAR ? 0.2 : 0.4);
 }
 
 int32_t svm_least_columns(const svm_points *points)

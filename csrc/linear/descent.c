@@ -14,6 +14,10 @@
 
 /* The curvature that the spring adds to a step, as a share of a typical row's own. */
 static const double OFFSET_GAIN = 0.03;
+/* An offset lags if its imbalance counts for this many times the rows' violation, and an epoch
+ * leaves this share of it. */
+static const double LAG = 3, SLOW_FALL = 0.7;
+enum { MOST_DOUBLINGS = 60, BISECTIONS = 6 };
 
 typedef struct {
     svm_descent *problem;
@@ -119,14 +123,43 @@ static void write_solution(const descent *d)
         p->coef[p->design.matrix.n_features + g] = d->epoch.offset[g] / p->design.offset_scale;
 }
 
+/* A group's imbalance if its offset rose by `shift`, and each row then took its step alone. The
+ * residuals hold the rows' products. */
+static double imbalance_after(const descent *d, int group, double shift)
+{
+    const svm_epoch *epoch = &d->epoch;
+    double sum = imbalance(d, group) - d->give * shift, offset = epoch->offset[group] + shift;
+    for (int32_t i = 0; i < d->features.size; i++) {
+        const svm_coordinate *c = epoch->coordinates + i;
+        double pull = c->target - offset - c->ridge * c->beta - d->residual[i];
+        sum += c->group == group ? svm_stepped(c, pull, epoch->epsilon) - c->beta : 0;
+    }
+    return sum;
+}
+
+/* While no row answers, as when all rest on tight bounds, the spring would drag an offset along
+ * for thousands of epochs. So move it to about where they will, by doubling and then bisection. */
+static void leap(descent *d, int group)
+{
+    double near = 0, far = d->epoch.offset_gain * imbalance(d, group);
+    for (int left = MOST_DOUBLINGS; imbalance_after(d, group, far) * far > 0; near = far, far *= 2)
+        if (--left == 0) return;
+    for (int left = BISECTIONS; left > 0 && near != 0; left--) {
+        double middle = (near + far) / 2;
+        *(imbalance_after(d, group, middle) * middle > 0 ? &near : &far) = middle;
+    }
+    d->epoch.offset[group] += near;
+}
+
 /* Write out the solution, measure it on all rows, and list anew those that may move. */
-static double review(descent *d)
+static double review(descent *d, bool lagging)
 {
     svm_descent *p = d->problem;
     const svm_design *design = &p->design;
     svm_epoch *epoch = &d->epoch;
     int32_t n_features = design->matrix.n_features;
     d->kernels->product(&d->features, p->coef, 0, design->size, d->residual);
+    for (int g = 0; lagging && g < design->n_offsets; g++) leap(d, g);
     write_solution(d);
     epoch->count = 0;
     for (int32_t i = 0; i < design->size; i++) {
@@ -153,15 +186,18 @@ static double review(descent *d)
 static void descend(descent *d, svm_run *run)
 {
     svm_descent *p = d->problem;
-    double review_at = 0;
+    double review_at = 0, last = INFINITY;
     p->result = (svm_descent_result){0};
     while (p->result.epochs < p->goal.max_epochs && !svm_run_stopped(run)) {
         double violation = run_epoch(d);
         d->epoch.shrink_beyond = SVM_SHRINK_SHARE * violation;
         d->epoch.hot_above = SVM_HOT_SHARE * d->epoch.violation;
         if (p->result.epochs++ == 0) review_at = fmax(SVM_REVIEW_FALL * violation, p->goal.violation);
-        if (violation <= review_at) {
-            violation = fmax(violation, review(d));
+        bool lagging = violation > fmax(LAG * d->epoch.violation, p->goal.violation) &&
+                       violation > SLOW_FALL * last;
+        last = violation;
+        if (violation <= review_at || lagging) {
+            violation = fmax(violation, review(d, lagging));
             p->result.converged &= violation <= p->goal.violation;
             if (p->result.converged) return;
             d->course.passes += 1;

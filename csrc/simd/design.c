@@ -280,7 +280,6 @@ static void add_row(const svm_design *design, int32_t i, double factor, double *
 }
 
 INLINE double greater(double a, double b) { return a > b ? a : b; }
-INLINE double lesser(double a, double b) { return a < b ? a : b; }
 
 static void run_epoch(const svm_matrix *shared, svm_epoch *state)
 {
@@ -306,9 +305,7 @@ static void run_epoch(const svm_matrix *shared, svm_epoch *state)
         kept += violation >= -epoch.shrink_beyond;
         if (violation <= 0) continue;
         epoch.violation = greater(violation, epoch.violation);
-        double moved = greater(beta + (pull - epoch.epsilon) * c->reach, 0) +
-                       lesser(beta + (pull + epoch.epsilon) * c->reach, 0);
-        c->beta = lesser(greater(moved, c->low), c->high);
+        c->beta = svm_stepped(c, pull, epoch.epsilon);
         add(x, c->beta - beta, epoch.coef);
         epoch.offset[c->group] += epoch.offset_gain * (c->beta - beta);
     }

@@ -15,6 +15,16 @@ typedef struct {
     double reach; /* the step for a unit of violation */
 } svm_coordinate;
 
+/* The best beta for this row alone; `pull` is minus the derivative, but for epsilon |beta|. */
+static inline double svm_stepped(const svm_coordinate *c, double pull, double epsilon)
+{
+    double above = c->beta + (pull - epsilon) * c->reach;
+    double below = c->beta + (pull + epsilon) * c->reach;
+    double moved = (above > 0 ? above : 0) + (below < 0 ? below : 0);
+    moved = moved > c->low ? moved : c->low;
+    return moved < c->high ? moved : c->high;
+}
+
 /* An epoch visits the variables order[0..count), and drops from that list each one that rests
  * further than `shrink_beyond` from moving. Those with a violation above `hot_above` go to `hot`. */
 typedef struct {

@@ -28,7 +28,7 @@ VISIBLE_SHARE = 0.05
 #: The free intercept's column is this many times the size of a row and of the targets.
 FREE_SCALING = 10.0
 #: Where a second fit ends, which starts from the first.
-ROUGH_GOAL = Goal(violation=0.1, max_steps=6)
+ROUGH_GOAL = Goal(violation=0.1, max_steps=100)
 #: One Newton step wins back about this share of what was lost.
 STEP_SHARE = 0.7
 #: The lengths of that step to try.

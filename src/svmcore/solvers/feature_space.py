@@ -60,7 +60,8 @@ class FeatureSpace:
     """Features F, with K = (F − origin)(F − origin)ᵀ. With an origin, β must sum to zero."""
 
     def __init__(self, features: Matrix, origin: Array | None = None) -> None:
-        self.design, self.origin = Design(features), origin
+        self.design = Design(features).without_empty_features()
+        self.origin = None if origin is None else origin[self.design.inputs]
         if origin is not None and inner(origin, origin) > FAR_SHARE * self.design.norms.mean():
             self.design, self.origin = Design(features - origin), None
         self.radius = math.sqrt(self.design.norms.mean()) or 1.0
