@@ -132,6 +132,7 @@ class _Iterate:
     """The point of the problem. Within a stage, the shares project `centre` + gains / smoothing."""
 
     softness, spread = 0.0, 1.0
+    largest_root = LARGEST_ROOT
 
     def __init__(
         self, design: Design, labels: Array, weight: Array, n_classes: int, beta: Array | None
@@ -197,7 +198,7 @@ class _Iterate:
             factor = cholesky(_hessian(design, weight / counts, held), np.ones(gradient.size))
             if factor is not None:
                 return solve_factored(factor, -gradient.ravel()).reshape(gradient.shape)
-        if design.row_entries * (counts * (counts + 1) / 2 - 1).sum() > LARGEST_ROOT:
+        if design.row_entries * (counts * (counts + 1) / 2 - 1).sum() > self.largest_root:
             return _solve_implicitly(design, weight, held, -gradient).reshape(gradient.shape)
         root = _hessian_root(design, weight, held)
         system = NewtonSystem(root, np.ones(root.width))
@@ -283,8 +284,10 @@ def solve_crammer_singer(
 def step_from(
     design: Design, labels: Array, weight: Array, start: LinearSolution, goal: Goal
 ) -> LinearSolution:
-    """Take Newton steps from any W and β, which need not match."""
+    """Take rough Newton steps from any W and β, which need not match."""
     iterate = _Iterate(design, labels, weight, len(start.coef), start.beta)
     iterate.coef = start.coef
+    if start.coef.size > LARGEST_BY_PAIRS:  # So large a factor would cost more than most fits.
+        iterate.largest_root = 0
     iterate.measure(afresh=True)
     return run_stages(iterate, iterate.spread, goal, unwatched)
