@@ -147,8 +147,9 @@ static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
 
 /* ---- Sparse columns ---- */
 
-/* In a strip of fewer than CHAINS vectors, even and odd entries have their own sums. */
-INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *line_of,
+/* In a strip of fewer than CHAINS vectors, even and odd entries have their own sums. The
+ * rows' terms come last, as for dense columns. */
+INLINE void sparse_part(bool is_last, bool fused, int strip, const task *t, const int32_t *line_of,
                         int32_t part, int64_t lane, vec *totals)
 {
     const real *lines = (const real *)t->panel.lines + lane, *values = t->columns.values;
@@ -158,7 +159,7 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
         vec even[LONG_STRIP], odd[LONG_STRIP];
         UNROLL for (int v = 0; v < strip; v++) {
             even[v] = part ? load((real *)t->to.tile + c * PANEL + lane + v * LANES)
-                           : row_terms(t, lane + v * LANES) + column_term(t, c);
+                           : splat(column_term(t, c));
             odd[v] = splat(-0.0);
         }
         for (int64_t e = start[0], end = start[1]; e < end; e += 2) {
@@ -172,8 +173,11 @@ INLINE void sparse_part(bool fused, int strip, const task *t, const int32_t *lin
                 *sum = multiply_add(load(second + v * LANES), splat(values[e + 1]), *sum);
             }
         }
-        UNROLL for (int v = 0; v < strip; v++)
-            deliver(fused, t, even[v] + odd[v], c, lane + v * LANES, &totals[v]);
+        UNROLL for (int v = 0; v < strip; v++) {
+            vec metric = even[v] + odd[v];
+            if (is_last) metric += row_terms(t, lane + v * LANES);
+            deliver(fused, t, metric, c, lane + v * LANES, &totals[v]);
+        }
     }
 }
 
@@ -182,8 +186,8 @@ INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *li
 {
     int32_t last = t->columns.n_parts - 1;
     for (int32_t part = 0; part < last; part++)
-        sparse_part(false, strip, t, line_of, part, lane, totals);
-    sparse_part(fused, strip, t, line_of, last, lane, totals);
+        sparse_part(false, false, strip, t, line_of, part, lane, totals);
+    sparse_part(true, fused, strip, t, line_of, last, lane, totals);
 }
 
 /* ---- Both ---- */
