@@ -34,6 +34,21 @@ def test_most_columns_cost_less_than_a_pass(instruction_set, layout):
     assert_allclose(found.outputs, operator.block() @ found.beta, atol=1e-4)
 
 
+@pytest.mark.parametrize("signed", [False, True])
+def test_error_bounds_hold_on_uncached_text(signed):
+    rng = np.random.default_rng(0)
+    words = (5000 ** rng.random((1500, 12))).astype(int)  # Zipf's law
+    values = rng.normal(size=words.shape) if signed else rng.random(words.shape)
+    entries = values.ravel(), (np.repeat(np.arange(1500), 12), words.ravel())
+    X, y = normalize(sparse.csr_array(entries)), rng.integers(2, size=1500) * 2.0 - 1
+    problem = DualProblems.of(np.arange(1500), y, np.minimum(y, 0), np.maximum(y, 0), tol=1e-3)
+    operator = KernelOperator(Kernel("rbf", 1.0), X)
+    found = smo(operator, problem, Start.at(problem), np.array([10**6]), Settings(cache_size=0.1))
+    error = np.abs(found.outputs - rbf_kernel(X, gamma=1.0) @ found.beta).max()
+    # Were every kernel value 1, the bound would exceed three roundoffs for each term.
+    assert 2 * error < found.rounding[0] < 3 * 2.0**-24 * np.abs(found.beta).sum()
+
+
 @pytest.mark.parametrize("layout", ["square", "text", "few rows"])
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
 @pytest.mark.parametrize("name", ["SVC", "NuSVR"])

@@ -10,6 +10,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "kernel/chord.h"
 #include "smo/solver.h"
 
 /* Errors that all have one sign, such as the exponential's: roundoffs for each term. */
@@ -66,18 +67,35 @@ static double search_error(const svm_solver *s, terms sums)
     return error_of(s, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
 }
 
-/* An RBF value's error is in proportion to the value, which may be far below its bound of 1. Where
- * values are dear and all cached, it pays to weigh each term by its own. Small values of far sparse
- * columns have larger errors than that. */
-static bool weighing_pays(const svm_solver *s, double error)
+typedef enum { UNWEIGHED, BY_CACHE, BY_CHORD } weighing;
+
+/* An RBF value's error is in proportion to the value, which may be far below its bound of 1. So it
+ * pays to weigh each term by its own value where those are dear and all cached, or else by a cheap
+ * bound. Small values of far sparse columns have larger errors than that. */
+static weighing choose_weighing(const svm_solver *s, double error)
 {
-    if (s->points->kind == SVM_SPARSE && s->kernel.gamma * s->points->largest_norm > SVM_FAR)
-        return false;
-    return s->kernel.transform == SVM_RBF && s->precision == SVM_FLOAT32 && s->active.cached &&
-           s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
-           svm_count(&s->active.variables) == s->problem.size &&
-           error > NOTABLE_ERROR * s->problem.tol &&
-           svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > WEIGHED_CYCLES;
+    if (s->kernel.transform != SVM_RBF || s->precision != SVM_FLOAT32 ||
+        error <= NOTABLE_ERROR * s->problem.tol ||
+        (s->points->kind == SVM_SPARSE && s->kernel.gamma * s->points->largest_norm > SVM_FAR))
+        return UNWEIGHED;
+    if (s->active.cached && s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
+        svm_count(&s->active.variables) == s->problem.size &&
+        svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > WEIGHED_CYCLES)
+        return BY_CACHE;
+    return svm_is_wide(s->points) ? BY_CHORD : UNWEIGHED;
+}
+
+/* Bound K times the listed terms for every variable, in s->sums. */
+static bool weigh_terms(svm_solver *s, weighing by, int32_t n_changed)
+{
+    int32_t size = s->problem.size;
+    if (by == BY_CHORD)
+        return svm_bound_by_chord(s->run, s->points, s->kernel.gamma, s->problem.index, size,
+                                  svm_points_of(s, s->columns, n_changed), s->weights, n_changed,
+                                  s->sums);
+    memset(s->sums, 0, svm_padded(size) * sizeof *s->sums);
+    memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
+    return svm_add_active(s, s->rows, n_changed, s->sums);
 }
 
 static bool add_search_errors(svm_solver *s)
@@ -85,15 +103,11 @@ static bool add_search_errors(svm_solver *s)
     int32_t size = s->problem.size, n_changed;
     terms sums = sum_terms(s, &n_changed);
     double error = search_error(s, sums), *weighed = s->sums;
-    bool weigh = weighing_pays(s, error);
-    if (weigh) {
-        memset(weighed, 0, svm_padded(size) * sizeof *weighed);
-        memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
-        if (!svm_add_active(s, s->rows, n_changed, weighed)) return false;
-    }
+    weighing by = choose_weighing(s, error);
+    if (by != UNWEIGHED && !weigh_terms(s, by, n_changed)) return false;
     for (int32_t i = 0; i < size; i++) {
         double own = error;
-        if (weigh) {
+        if (by != UNWEIGHED) {
             double noise = svm_noise(s->points, &s->kernel, s->precision, s->problem.index[i]);
             double variance =
                 (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];

@@ -1,5 +1,6 @@
 /* Blocks of K and products with K against the plain kernel, at sizes around the tile's. */
 #include "fixtures.h"
+#include "kernel/chord.h"
 
 enum { N_POINTS = 140, N_OUTPUTS = 3 };
 
@@ -109,10 +110,34 @@ static void test_pieces(void)
     }
 }
 
+static void test_chord(void)
+{
+    data *d = data_new(CSR, N_POINTS, 150, SVM_RBF);
+    double weights[N_POINTS], bounds[N_POINTS];
+    uint64_t state = 1;
+    for (int32_t j = 0; j < N_POINTS; j++) weights[j] = fabs(draw(&state));
+    const int32_t counts[] = {1, N_POINTS};
+    for (int k = 0; k < COUNT(counts); k++) {
+        NAME_CASE("chord, %d columns", counts[k]);
+        svm_run run;
+        svm_run_begin(&run, NULL);
+        CHECK(svm_bound_by_chord(&run, d->points, d->kernel.gamma, d->all_rows, N_POINTS, d->all_rows, weights,
+                                 counts[k], bounds));
+        CHECK(svm_run_end(&run) == SVM_OK);
+        for (int32_t i = 0; i < N_POINTS; i++) {
+            double sum = 0;
+            for (int32_t j = 0; j < counts[k]; j++) sum += reference_kernel(d, i, j) * weights[j];
+            CHECK(sum <= bounds[i] * (1 + 1e-12));
+        }
+    }
+    data_free(d);
+}
+
 int main(void)
 {
     svm_set_threads(2);
     on_each_instruction_set(test_pieces);
     on_each_instruction_set(test_symmetric_products);
+    test_chord();
     CHECK(!svm_choose_instruction_set("none"));
 }
