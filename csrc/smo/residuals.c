@@ -15,6 +15,8 @@ enum { LEAST_SYMMETRIC_ROWS = 1000 };
 static const double DEAR_CYCLES = 4;
 /* The share of columns that must be cached, and of variables unsettled, to complete the cache. */
 static const double TELLING_SHARE = 0.1, COMPLETING_SHARE = 0.8;
+/* This share of columns tells as much if they have settled no more variables than their own. */
+static const double EARLY_SHARE = 0.015;
 
 static double entry_cycles(const svm_solver *s, svm_precision precision)
 {
@@ -192,8 +194,8 @@ static bool completing_pays(const svm_solver *s, int32_t n_unsettled)
     int32_t count = cache->n_rows;
     if (!s->active.cached || cache->n_used > count / 4 || !is_dear(s)) return false;
     if (n_unsettled < COMPLETING_SHARE * count) return false;
-    return cache->n_used >= TELLING_SHARE * count ||
-           svm_least_columns(s->points) >= TELLING_SHARE * count;
+    return svm_max(cache->n_used, svm_least_columns(s->points)) >= TELLING_SHARE * count ||
+           (cache->n_used >= EARLY_SHARE * count && count - n_unsettled <= cache->n_used);
 }
 
 bool svm_complete_cache(svm_solver *s, int32_t n_unsettled)
