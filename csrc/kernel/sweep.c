@@ -77,16 +77,41 @@ static void measure_far_column(const svm_pack *columns, int32_t column, const sv
                          .terms = columns->terms + svm_size_of(tile->precision) * column,
                          .count = 1};
     svm_destination to = {.tile = line};
-    SVM_PICK(svm_metrics, tile->precision)->dense(panel, &dense, INFINITY, &to);
+    SVM_PICK(svm_metrics, tile->precision)->dense(panel, &dense, true, &to);
 }
 
-static bool any_is_far(const sweep *task, const svm_columns *these)
+/* Of so many columns from `first` on, as far as there are any. */
+static bool any_is_far(const sweep *task, int32_t first, int32_t count)
 {
-    if (-task->piece->columns->points->largest_norm / 2 >= task->far) return false;
+    const svm_pack *columns = task->piece->columns;
+    if (-columns->points->largest_norm / 2 >= task->far) return false;
     bool any = false;
-    for (int32_t c = 0; c < these->count; c++)
-        any |= svm_read(these->terms, task->piece->columns->precision, c) < task->far;
+    for (int64_t c = first, end = svm_min(c + count, columns->count); c < end; c++)
+        any |= svm_read(columns->terms, columns->precision, c) < task->far;
     return any;
+}
+
+/* Groups with a far column take differences. Each run of groups that are alike goes in one call. */
+static bool measure_dense(const sweep *task, const svm_panel *panel, const svm_tile *tile,
+                          const svm_columns *these, const svm_destination *to)
+{
+    const svm_metric_kernels *metrics = SVM_PICK(svm_metrics, tile->precision);
+    const int32_t column = tile->first_column, group = SVM_GROUP_COLUMNS;
+    if (!any_is_far(task, column, tile->count)) return metrics->dense(panel, these, false, to);
+    size_t size = svm_size_of(tile->precision);
+    bool fused = false;
+    for (int32_t first = 0, end; first < tile->count; first = end) {
+        bool is_far = any_is_far(task, column + first, group);
+        for (end = first + group; end < tile->count; end += group)
+            if (any_is_far(task, column + end, group) != is_far) break;
+        svm_columns run = {.values = (const char *)these->values + first * size * panel->depth,
+                           .terms = (const char *)these->terms + first * size,
+                           .count = (int32_t)svm_min(end, tile->count) - first};
+        svm_destination part = {(char *)to->tile + first * SVM_PANEL_BYTES,
+                                to->weights ? to->weights + first : NULL, to->gamma, to->sums};
+        fused = metrics->dense(panel, &run, is_far, &part);
+    }
+    return fused;
 }
 
 /* NaN counts as above. */
@@ -125,13 +150,11 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
             double step = rows->points->bytes.step;
             panel.depth = rows->points->bytes.depth;
             svm_pick_bytes(tile->precision)->metric(&panel, &these, step * step / 2, values);
-        } else if (task->piece->n_rows == 1 && depth >= SVM_LONE_FEATURES) {
-            metrics->lone_row(&panel, &these, any_is_far(task, &these), &to);
-            return to.weights != NULL;
-        } else {
-            return metrics->dense(&panel, &these, task->far, &to);
+            return false;
         }
-        return false;
+        if (task->piece->n_rows == 1 && depth >= SVM_LONE_FEATURES)
+            return metrics->lone_row(&panel, &these, any_is_far(task, column, tile->count), &to);
+        return measure_dense(task, &panel, tile, &these, &to);
     }
     these.values = columns->values;
     these.features = columns->features;
@@ -142,9 +165,9 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
         SVM_PICK(svm_binary, tile->precision)->metric(&panel, &these, step * step / 2, &to);
         return to.weights != NULL;
     }
-    bool any_far = any_is_far(task, &these);
+    bool any_far = any_is_far(task, column, tile->count);
     if (any_far) to.weights = NULL;
-    metrics->sparse(&panel, sparse->line_of, &these, &to);
+    bool fused = metrics->sparse(&panel, sparse->line_of, &these, &to);
     for (int32_t c = 0; any_far && c < tile->count; c++) {
         char *line = values + c * SVM_PANEL_BYTES;
         double term = svm_read(these.terms, tile->precision, c);
@@ -155,7 +178,7 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
             svm_sparse_distances(rows, first, tile->lanes, columns, column + c, harmless, line);
         else measure_far_column(columns, column + c, &panel, tile, line);
     }
-    return to.weights != NULL;
+    return fused;
 }
 
 static bool load_panel(const sweep *task, const svm_tile *tile, row_panel *panel)

@@ -114,7 +114,7 @@ INLINE real lone_sum(bool differences, const real *x, const real *z, int64_t cou
 
 /* A lone row would leave all lanes but one idle. So the lanes take its features instead, and then
  * the columns. Without weights, the metric goes to the first lane of the tile. */
-static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, bool differences,
+static bool dense_lone_row(const svm_panel *panel, const svm_columns *columns, bool differences,
                            const svm_destination *to)
 {
     const real *lines = panel->lines, *values = columns->values, *terms = columns->terms;
@@ -138,11 +138,12 @@ static void dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
         if (to->weights) weights[c] = (real)to->weights[c];
         else store((real *)to->tile + c * PANEL, splat(metrics[c]));
     }
-    if (!to->weights) return;
+    if (!to->weights) return false;
     vec total = splat(0), rate = splat((real)(to->gamma * (2 * LOG2_E)));
     for (int32_t c = 0; c < columns->count; c += LANES)
         total = multiply_add(vector_exp2(load(metrics + c) * rate), load(weights + c), total);
     to->sums[0] += sum_of_lanes(total);
+    return true;
 }
 
 /* ---- Sparse columns ---- */
@@ -242,37 +243,16 @@ APART bool by_differences(const svm_panel *panel, const svm_columns *columns,
     return measure(DIFFERENCES, panel, NULL, columns, to);
 }
 
-static bool group_is_far(const svm_columns *columns, int32_t first, real far)
-{
-    bool any = false;
-    for (int32_t c = first; c < first + GROUP && c < columns->count; c++)
-        any |= ((const real *)columns->terms)[c] < far;
-    return any;
-}
-
-/* Each run of groups that are alike goes one way. */
-static bool dense_metric(const svm_panel *panel, const svm_columns *columns, double far,
+static bool dense_metric(const svm_panel *panel, const svm_columns *columns, bool differences,
                          const svm_destination *to)
 {
-    bool fused = false;
-    for (int32_t first = 0, end; first < columns->count; first = end) {
-        bool is_far = group_is_far(columns, first, (real)far);
-        for (end = first + GROUP; end < columns->count; end += GROUP)
-            if (group_is_far(columns, end, (real)far) != is_far) break;
-        svm_columns run = {.values = (const real *)columns->values + (int64_t)first * panel->depth,
-                           .terms = (const real *)columns->terms + first,
-                           .count = (end < columns->count ? end : columns->count) - first};
-        svm_destination part = {(real *)to->tile + first * PANEL,
-                                to->weights ? to->weights + first : NULL, to->gamma, to->sums};
-        fused = (is_far ? by_differences : by_products)(panel, &run, &part);
-    }
-    return fused;
+    return (differences ? by_differences : by_products)(panel, columns, to);
 }
 
-static void sparse_metric(const svm_panel *panel, const int32_t *line_of,
+static bool sparse_metric(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, const svm_destination *to)
 {
-    measure(SPARSE, panel, line_of, columns, to);
+    return measure(SPARSE, panel, line_of, columns, to);
 }
 
 const svm_metric_kernels SVM_NAME(svm_metrics) = {

@@ -29,17 +29,17 @@ typedef struct {
     double gamma, *sums;
 } svm_destination;
 
+/* Each may ignore `weights`, and returns whether it took them. */
 typedef struct {
-    /* s = x.z + term(x) + term(z). A column whose term is below `far` would lose digits to
-     * cancellation, so it gets -|x - z|^2 / 2 from differences. It may ignore `weights`, and
-     * returns whether it took them. */
-    bool (*dense)(const svm_panel *panel, const svm_columns *columns, double far,
+    /* s = x.z + term(x) + term(z), or -|x - z|^2 / 2 from `differences`, which loses no digits to
+     * cancellation. */
+    bool (*dense)(const svm_panel *panel, const svm_columns *columns, bool differences,
                   const svm_destination *to);
-    /* The same, for a panel of one row with at least SVM_LONE_FEATURES. All columns go one way. */
-    void (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,
+    /* The same, for a panel of one row with at least SVM_LONE_FEATURES. */
+    bool (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,
                      const svm_destination *to);
-    /* The same sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
-    void (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
+    /* The first sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
+    bool (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
                    const svm_destination *to);
 } svm_metric_kernels;
 

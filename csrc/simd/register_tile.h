@@ -9,7 +9,7 @@ enum {
     PANEL = SVM_PANEL_BYTES / sizeof(real),
     /* STRIP x GROUP sums, with their operands, fill the register file. */
     STRIP = REGISTERS / 8,
-    GROUP = 6,
+    GROUP = SVM_GROUP_COLUMNS,
     /* So many independent sums hide the latency of a multiply-add. */
     CHAINS = 8,
     /* A strip for one column at a time. */

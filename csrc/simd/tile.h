@@ -14,6 +14,8 @@
 #include "runtime/cpu.h"
 
 enum { SVM_PANEL_BYTES = 256, SVM_TILE_COLUMNS = 48 };
+/* Dense columns are measured in groups of so many. */
+enum { SVM_GROUP_COLUMNS = 6 };
 
 typedef struct {
     void (*transform)(const svm_kernel *kernel, int32_t count, int32_t lanes, void *tile);
