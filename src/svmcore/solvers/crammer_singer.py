@@ -163,11 +163,15 @@ class _Iterate:
             return self.loss.descend(design.native, limits, self.shares, flat, design.width, report)
         # With a feature's classes side by side, an entry of Z misses the cache once for them all.
         flat = coef.T.flatten()
-        width = len(flat) - (n_classes - 1) - design.n_offsets
-        spread = design.renumbered(design.X.indices * n_classes, width)
-        outcome = self.loss.descend(spread.native, limits, self.shares, flat, 1, report)
+        outcome = self.loss.descend(self._interleaved.native, limits, self.shares, flat, 1, report)
         coef[:] = flat.reshape(-1, n_classes).T
         return outcome
+
+    @functools.cached_property
+    def _interleaved(self) -> Design:
+        design, n_classes = self.design, len(self.coef)
+        width = self.coef.size - (n_classes - 1) - design.n_offsets
+        return design.renumbered(design.X.indices * n_classes, width)
 
     def begin_stage(self, smoothing: float) -> None:
         self.forecast: tuple[Array, Array] | None = None
