@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from generated import text
+from peers import assert_faster
 from scipy import sparse
 from sklearn import datasets, svm
 from sklearn.preprocessing import scale
@@ -51,11 +52,7 @@ def fitting(library, form, X):
 )
 def test_faster_than_scikit_learn(benchmark, form, data, n_rows, ratio):
     X = data(n_rows)
-    benchmark.pedantic(fitting(svmcore, form, X), rounds=3, warmup_rounds=1)
-    if benchmark.enabled:
-        reached = timeit.timeit(fitting(svm, form, X), number=1) / benchmark.stats.stats.min
-        benchmark.extra_info["ratio"] = reached
-        assert reached >= ratio
+    assert_faster(benchmark, fitting(svmcore, form, X), fitting(svm, form, X), ratio, peer_rounds=1)
 
 
 @pytest.mark.parametrize(
@@ -78,11 +75,7 @@ def test_tiny_fits_keep_up(benchmark, data, scaled, params, ratio):
     X, y = getattr(datasets, f"load_{data}")(return_X_y=True)
     X, name = scale(X) if scaled else X, "LinearSVR" if data == "diabetes" else "LinearSVC"
     ours, theirs = (getattr(library, name)(random_state=0, **params) for library in (svmcore, svm))
-    benchmark.pedantic(ours.fit, (X, y), rounds=50, warmup_rounds=1)
-    if benchmark.enabled:
-        least = min(timeit.repeat(lambda: theirs.fit(X, y), number=1, repeat=50))
-        reached = benchmark.extra_info["ratio"] = least / benchmark.stats.stats.min
-        assert reached >= ratio
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio, 50, 50)
 
 
 def hashed():
@@ -99,11 +92,8 @@ def with_a_background():
     [
         (hashed, {}, 3),
         (hashed, {"multi_class": "crammer_singer", "C": 0.01}, 1.5),
-        (
-            with_a_background,
-            {"multi_class": "crammer_singer", "C": 0.001},
-            0.4,
-        ),  # Mostly the check.
+        # Mostly the check of the intercept.
+        (with_a_background, {"multi_class": "crammer_singer", "C": 0.001}, 0.4),
         (lambda: tall(1500), {"loss": "hinge", "C": 0.03}, 1.5),
     ],
 )
@@ -111,11 +101,7 @@ def test_ten_classes(benchmark, data, params, ratio):
     X = data()
     y = (X @ np.random.default_rng(1).normal(size=(X.shape[1], 10))).argmax(axis=1)
     ours, theirs = (library.LinearSVC(**params) for library in (svmcore, svm))
-    benchmark.pedantic(ours.fit, (X, y), rounds=3, warmup_rounds=1)
-    if benchmark.enabled:
-        least = min(timeit.repeat(lambda: theirs.fit(X, y), number=1, repeat=3))
-        reached = benchmark.extra_info["ratio"] = least / benchmark.stats.stats.min
-        assert reached >= ratio
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
 
 
 def separable_words():
@@ -135,11 +121,7 @@ def test_l1_on_separable_data(benchmark, data, C, ratio):
     """Nearly a linear program, on which scikit-learn stops unconverged."""
     X, y = data()
     ours, theirs = (library.LinearSVC(penalty="l1", C=C) for library in (svmcore, svm))
-    benchmark.pedantic(ours.fit, (X, y), rounds=2)
-    if benchmark.enabled:
-        reached = timeit.timeit(lambda: theirs.fit(X, y), number=1) / benchmark.stats.stats.min
-        benchmark.extra_info["ratio"] = reached
-        assert reached >= ratio
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio, 2, 1)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -2,10 +2,10 @@
 
 import subprocess
 import sys
-import timeit
 
 import numpy as np
 import pytest
+from peers import assert_faster
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.decomposition import KernelPCA
@@ -21,14 +21,6 @@ def problem(n_rows, n_features):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_features))
     return X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=n_rows)
-
-
-def assert_faster(benchmark, ours, peer, ratio):
-    benchmark.pedantic(ours, rounds=3, warmup_rounds=1)
-    if benchmark.enabled:
-        reached = min(timeit.repeat(peer, number=1, repeat=2)) / benchmark.stats.stats.min
-        benchmark.extra_info["ratio"] = reached
-        assert reached >= ratio
 
 
 @pytest.mark.parametrize(
