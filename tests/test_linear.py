@@ -279,6 +279,18 @@ def test_the_joint_loss_warns_if_the_intercept_spoils_its_middle_classes(n_class
         LinearSVC(multi_class="crammer_singer").fit(X + 1000, y)
 
 
+@pytest.mark.parametrize(("mean", "C", "spoilt"), [(4, 1, False), (4, 0.01, True), (300, 1, True)])
+def test_the_intercept_of_a_regression_on_text(mean, C, spoilt, recwarn):
+    rng = np.random.default_rng(0)
+    X = sparse.random(300, 5000, density=0.004, random_state=rng, format="csr")
+    y = mean + rng.normal(size=300)
+    ours = LinearSVR(C=C).fit(X, y)
+    assert any("intercept spoils" in str(warning.message) for warning in recwarn) == spoilt
+    free = svm.SVR(kernel="linear", C=C, epsilon=0).fit(X, y)
+    lost = np.abs(ours.predict(X) - y).sum() - np.abs(free.predict(X) - y).sum()
+    assert (lost > 0.05 * np.abs(y - mean).sum()) == spoilt
+
+
 def test_the_joint_loss_warns_of_the_intercept_with_a_large_C():
     X, y = make_blobs(500, n_features=3, centers=10, random_state=0)
     with pytest.warns(UserWarning, match="penalty on the intercept spoils"):

@@ -17,7 +17,7 @@ from svmcore._native import core
 from svmcore._typing import Array
 from svmcore.solvers.design import Design
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, inner
-from svmcore.solvers.newton_system import NewtonSystem
+from svmcore.solvers.newton_system import LARGEST_ORDER, NewtonSystem
 
 #: A feature or a target lies far from zero if its mean is this many standard deviations.
 FAR_FEATURE, FAR_TARGET = 5.0, 1.5
@@ -31,6 +31,8 @@ FREE_SCALING = 10.0
 ROUGH_GOAL = Goal(violation=0.1, max_steps=100)
 #: One Newton step wins back about this share of what was lost.
 STEP_SHARE = 0.7
+#: Conjugate gradients leave this share of what a typical row makes of the pull on the intercept.
+STEP_PRECISION = 0.003
 #: The lengths of that step to try.
 LENGTHS = np.array([1 / 16, 1 / 4, 1 / 2, 1, 2, 8])
 
@@ -66,8 +68,12 @@ def loss_after_step(problem: LinearProblem, coef: Array, l1: bool, freed: Design
     smoothing = 0.0 if problem.softness else measure(residual, zeros)[0] / problem.weight.sum()
     rows, pull = core.LossRows(problem.loss(smoothing), residual), np.zeros(freed.width)
     pull[-1] = freed.offset_scale * (rows.beta.sum() if l1 else coef[-1] / design.offset_scale)
-    system = NewtonSystem(freed, np.ones(freed.width))
-    direction = system.solve(rows.curvature, problem.softness + smoothing, pull)
+    system, softness = NewtonSystem(freed, np.ones(freed.width)), problem.softness + smoothing
+    if freed.is_sparse and freed.width > LARGEST_ORDER:  # A factor would cost many fits.
+        precision = STEP_PRECISION * math.sqrt(design.norms.mean()) / freed.offset_scale
+        direction = system.iterate(rows.curvature, softness, pull, precision)
+    else:
+        direction = system.solve(rows.curvature, softness, pull)
     slope = freed.product(direction)
     losses = [measure(residual - length * slope, zeros)[0] for length in LENGTHS]
     weights = coef[:-1] + LENGTHS[:, None] * direction[:-1]
@@ -87,7 +93,8 @@ def check_intercept(
     mean = float(target.sum()) / design.size
     spread = math.sqrt(inner(target - mean, target - mean) / design.size)
     far_target = not hasattr(estimator, "classes_") and abs(mean) > FAR_TARGET * spread > 0
-    if not (far_target or _has_far_feature(design)):
+    far_feature = _has_far_feature(design)
+    if not (far_target or far_feature):
         return
     visible = visible_share * min(
         problem.loss().measure(target - constant, np.zeros(design.size))[0]
@@ -96,6 +103,12 @@ def check_intercept(
     scaling = FREE_SCALING * (math.sqrt(design.norms.mean()) + abs(mean))
     if not loss > visible > 0:
         return
+    if not far_feature:
+        # A free intercept would stay among the targets. The objective is convex in it, and now has
+        # the slope that its penalty holds in check.
+        intercept = float(np.abs(estimator.intercept_).max())
+        if intercept / design.offset_scale**2 * (abs(mean) + spread - intercept) < visible:
+            return
     if loss - loss_if_free(design.select(design.index, 1, scaling)) > visible:
         cause, cure = "features lie", "Centre them with StandardScaler"
         if far_target:

@@ -64,14 +64,17 @@ def solve_factored(factor: Array, right: Array) -> Array:
 
 
 def solve_inexactly(
-    multiply: Callable[[Array], Array], precondition: Callable[[Array], Array], right: Array
+    multiply: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    right: Array,
+    precision: float = CG_PRECISION,
 ) -> Array:
-    """Solve a positive definite system as far as a Newton step needs."""
+    """Solve a positive definite system, by default as far as a Newton step needs."""
     return conjugate_gradients(
         lambda column: multiply(column[:, 0])[:, None],
         lambda column: precondition(column[:, 0])[:, None],
         right[:, None],
-        CG_PRECISION * inner(right, right) ** 0.5,
+        precision * inner(right, right) ** 0.5,
         MOST_CG_STEPS,
     ).solution[:, 0]
 
@@ -130,7 +133,7 @@ class NewtonSystem:
                 return self._by_rotation(rows, curvature[rows] / softness, right)
         if width <= LARGEST_ORDER:
             return self._by_columns(curvature, softness, right)
-        return self._iteratively(rows, curvature[rows] / softness, right)
+        return self.iterate(curvature, softness, right)
 
     def _by_columns(self, curvature: Array, softness: float, right: Array) -> Array:
         ridge = softness * self._penalty
@@ -176,11 +179,16 @@ class NewtonSystem:
         turned[:count] = solve_factored(factor, turned[:count])
         return unit * lapack.dgemqrt(packed, panels, turned)[0][:, 0]
 
-    def _iteratively(self, rows: Array, curvature: Array, right: Array) -> Array:
-        native = self._design.restrict(rows).native
+    def iterate(
+        self, curvature: Array, softness: float, right: Array, precision: float = CG_PRECISION
+    ) -> Array:
+        """Solve by conjugate gradients, to this share of the norm of `right`."""
+        rows = np.flatnonzero(curvature != 0)
+        native, curvature = self._design.restrict(rows).native, curvature[rows] / softness
         diagonal = self._penalty + DIAGONAL_SHARE * native.sum_squares(curvature)
         return solve_inexactly(
             lambda x: native.sum_normal(curvature, x) + self._penalty * x,
             lambda x: x / diagonal,
             right,
+            precision,
         )
