@@ -7,6 +7,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "linear/momentum.h"
 #include "linear/schedule.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -25,6 +26,7 @@ typedef struct {
     svm_design features; /* the design without its offsets */
     svm_epoch epoch;
     svm_course course;
+    svm_anchor anchor;
     uint64_t counter;
     int32_t *spare;
     double *residual;
@@ -183,12 +185,23 @@ static double review(descent *d, bool lagging)
     return measures.violation;
 }
 
+static void gain_momentum(descent *d)
+{
+    if (!svm_stride_ends(&d->anchor, &d->features, d->course.passes, d->problem->result.epochs))
+        return;
+    double offset_terms = 0; /* of the Lagrangian, at the present offsets */
+    for (int g = 0; g < d->problem->design.n_offsets; g++)
+        offset_terms += d->epoch.offset[g] * (d->sums[g] - d->give * d->epoch.offset[g] / 2);
+    svm_extrapolate(&d->anchor, &d->features, d->course.passes, offset_terms, &d->epoch, d->sums);
+}
+
 static void descend(descent *d, svm_run *run)
 {
     svm_descent *p = d->problem;
     double review_at = 0, last = INFINITY;
     p->result = (svm_descent_result){0};
     while (p->result.epochs < p->goal.max_epochs && !svm_run_stopped(run)) {
+        gain_momentum(d);
         double violation = run_epoch(d);
         d->epoch.shrink_beyond = SVM_SHRINK_SHARE * violation;
         d->epoch.hot_above = SVM_HOT_SHARE * d->epoch.violation;
@@ -229,7 +242,9 @@ static void solve_some(void *context, svm_job *job)
         int32_t size = p->design.size;
         if (!SVM_CARVE(b->run, &arena, SVM_ARRAY(d.epoch.coordinates, size),
                        SVM_ARRAY(d.epoch.order, size), SVM_ARRAY(d.epoch.hot, size),
-                       SVM_ARRAY(d.spare, size), SVM_ARRAY(d.residual, size)))
+                       SVM_ARRAY(d.spare, size), SVM_ARRAY(d.residual, size),
+                       SVM_ARRAY(d.anchor.beta, size),
+                       SVM_ARRAY(d.anchor.coef, p->design.matrix.n_features)))
             break;
         set_up(&d);
         descend(&d, b->run);
