@@ -98,6 +98,32 @@ def test_both_methods_find_one_solution(softness, sums, largest_order, monkeypat
     assert_allclose(newton.beta @ Z, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("sums", [None, (3.0, -1.0)], ids=["penalised", "free"])
+@pytest.mark.parametrize("epsilon", [0.0, 0.1])
+def test_long_descents_meet_the_kkt_conditions(epsilon, sums):
+    design, Z = design_and_matrix(400, 260, sparse.csr_array, density=0.05)
+    weight, target = np.full(400, 10.0), np.random.default_rng(1).normal(size=400)
+    problem = LinearProblem(design, target, weight, -weight, weight, epsilon, 0.0, sums)
+    (found,) = descend([problem], Goal(1e-6, max_steps=10**5), [None], [1e9], None)
+    assert found.converged
+    assert_allclose(found.beta @ Z[:, :-2], found.coef[:-2], atol=1e-9)
+    residual = target - Z @ found.coef
+    wanted = found.beta + residual
+    best = np.clip(wanted - np.clip(wanted, -epsilon, epsilon), -weight, weight)
+    assert_allclose(found.beta, best, atol=2e-6)
+
+
+def test_descent_gains_momentum():
+    """Without it, this ridge regression takes over 2,000 epochs."""
+    design, Z = design_and_matrix(400, 260, sparse.csr_array, density=0.05)
+    target, unbounded = np.random.default_rng(1).normal(size=400), np.full(400, np.inf)
+    problem = LinearProblem(design, target, np.full(400, 10.0), -unbounded, unbounded, 0.0, 0.5)
+    (found,) = descend([problem], Goal(1e-6, max_steps=10**5), [None], [1e9], None)
+    assert found.steps < 900
+    expected = np.linalg.solve(Z.T @ Z + np.eye(262) / 20, Z.T @ target)
+    assert_allclose(found.coef, expected, atol=1e-4)
+
+
 def test_wrong_sizes_are_refused():
     design, _ = design_and_matrix(10, 3)
     with pytest.raises(ValueError, match="wrong length"):

@@ -3,8 +3,8 @@
  * Epochs soon remove the rough part of the error, and then creep along directions of little
  * curvature. So after each stride of epochs, repeat a share of the move since the last stride. The
  * share grows slowly, since a random order makes the moves noisy, and falls back when the objective
- * rises (O'Donoghue and Candes 2015). The weights are linear in beta, so only rows that meet a bound
- * are read.
+ * rises (O'Donoghue and Candes 2015). The weights are linear in beta, so only rows that meet a
+ * bound are read.
  */
 #ifndef SVM_LINEAR_MOMENTUM_H
 #define SVM_LINEAR_MOMENTUM_H
