@@ -104,6 +104,16 @@ def test_ten_classes(benchmark, data, params, ratio):
     assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
 
 
+@pytest.mark.parametrize(("C", "ratio"), [(1, 1), (10, 2)])
+def test_ratings_of_texts(benchmark, C, ratio):
+    """The target lies far from zero, so the intercept is checked."""
+    X = text(5000, 20_000, length=15)
+    score = X @ np.random.default_rng(1).normal(size=X.shape[1])
+    y = np.clip(np.round(4 + scale(score)), 1, 5)
+    ours, theirs = (library.LinearSVR(C=C) for library in (svmcore, svm))
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
+
+
 def separable_words():
     X = text(1500, 4000, length=15).sign()
     return X, X @ np.random.default_rng(1).normal(size=X.shape[1]) > 0

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from svmcore._native import core
 from svmcore.kernels.pairwise import dense
-from svmcore.solvers import l1, newton, newton_system
+from svmcore.solvers import l1, linear, newton, newton_system
 from svmcore.solvers.design import Design, compressed_if_empty
 from svmcore.solvers.l1_interior import solve_interior, solve_near_rows
 from svmcore.solvers.l1_saddle import saddle_rounds
@@ -122,6 +122,19 @@ def test_descent_gains_momentum():
     assert found.steps < 900
     expected = np.linalg.solve(Z.T @ Z + np.eye(262) / 20, Z.T @ target)
     assert_allclose(found.coef, expected, atol=1e-4)
+
+
+def test_further_epochs_stand_in_for_conjugate_gradients(monkeypatch):
+    monkeypatch.setattr(linear, "LARGEST_ORDER", 10)
+    monkeypatch.setattr(linear, "solve_newton", None)
+    design, _ = design_and_matrix(150, 300, sparse.csr_array, density=0.03)
+    weight, target = np.ones(150), np.random.default_rng(1).normal(size=150)
+    problem = LinearProblem(design, target, weight, -weight, weight)
+    (free,) = linear.solve_linear([problem], Goal(1e-8, 1e-8, max_steps=10**5), [None])
+    limit = free.steps // 2
+    (found,) = linear.solve_linear([problem], Goal(1e-8, 1e-8, max_steps=limit), [None])
+    assert_array_equal(found.coef, free.coef)
+    assert found.steps == np.ceil((free.steps - limit) / 10)
 
 
 def test_wrong_sizes_are_refused():

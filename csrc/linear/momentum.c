@@ -6,7 +6,7 @@
 /* Easy problems are all but solved by then. */
 enum { FIRST_EPOCH = 10 };
 /* The share after k strides is k / (k + DELAY), up to a limit that bounds the growth of errors. */
-static const double DELAY = 14, LARGEST_SHARE = 0.95;
+static const double DELAY = 14, LARGEST_SHARE = 0.995;
 /* In visits to an entry: what an epoch spends on each row besides those, and what a stride must
  * spend for each row and feature to repay the extrapolation. */
 static const double ROW_VISITS = 30, STRIDE_ROW_VISITS = 8, STRIDE_FEATURE_VISITS = 6;

@@ -10,6 +10,7 @@ unless C is small or it has so few rows that Python's calls are most of a Newton
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
@@ -28,6 +29,10 @@ from svmcore.solvers.newton_system import LARGEST_ORDER
 SMOOTH_STEPS, KINKED_STEPS = 10, 60
 #: The passes that a Newton step takes besides its system, and those of conjugate gradients.
 STEP_PASSES, CG_PASSES = 1.0, 30.0
+#: With fewer rows than columns, whatever slows descent slows conjugate gradients too.
+WIDE_CG_PASSES = 100.0
+#: Where Newton's method needs them, so many epochs may stand in for one of its steps.
+STEP_EPOCHS = 10
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
 DENSE_ENTRY_COST = 12
 #: Gram matrices' worth of rows that Newton's method adds or removes, from zero and after descent.
@@ -63,11 +68,16 @@ def batch_size(design: Design, rows: int) -> int:
     return max(int(spare / (BYTES_PER_ROW * rows + 8 * design.width)), 1)
 
 
+def _is_iterative(design: Design) -> bool:
+    """Whether Newton's method would need conjugate gradients."""
+    return min(design.size, design.width) > LARGEST_ORDER
+
+
 def newton_passes(design: Design, smooth: bool) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent; 0 if it is best."""
     steps, order = SMOOTH_STEPS if smooth else KINKED_STEPS, min(design.size, design.width)
-    if order > LARGEST_ORDER:
-        return steps * CG_PASSES
+    if _is_iterative(design):
+        return steps * (CG_PASSES if design.size > design.width else WIDE_CG_PASSES)
     entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
     one_pass = design.size * max(design.row_entries, 1) * entry_cost
     gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
@@ -164,6 +174,22 @@ def descend(
     return [LinearSolution(coef, beta, *outcome) for (*_, beta, coef), outcome in outcomes]
 
 
+def _descend_further(
+    problems: Sequence[LinearProblem],
+    goal: Goal,
+    starts: Sequence[LinearSolution | None],
+    passes: Sequence[float],
+    report: Report | None,
+) -> list[LinearSolution]:
+    """Past `max_steps` epochs, count those that stand in for Newton's method as its steps."""
+    limit = int(goal.max_steps)
+    further = goal._replace(max_steps=(1 + STEP_EPOCHS) * limit)
+    return [
+        at._replace(steps=math.ceil((at.steps - limit) / STEP_EPOCHS)) if at.steps > limit else at
+        for at in descend(problems, further, starts, passes, report)
+    ]
+
+
 def solve_linear(
     problems: Sequence[LinearProblem],
     goal: Goal,
@@ -172,7 +198,9 @@ def solve_linear(
 ) -> list[LinearSolution]:
     """Solve a batch of problems over one matrix, each from its start if it has one."""
     passes = [_budget(problem, goal, len(problems)) for problem in problems]
-    if any(passes):
+    if all(_is_iterative(problem.design) for problem in problems):
+        starts = _descend_further(problems, goal, starts, passes, report)
+    elif any(passes):
         starts = descend(problems, goal, starts, passes, report)
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
     left = [k for k in range(len(problems)) if k not in solutions]
