@@ -174,20 +174,10 @@ def descend(
     return [LinearSolution(coef, beta, *outcome) for (*_, beta, coef), outcome in outcomes]
 
 
-def _descend_further(
-    problems: Sequence[LinearProblem],
-    goal: Goal,
-    starts: Sequence[LinearSolution | None],
-    passes: Sequence[float],
-    report: Report | None,
-) -> list[LinearSolution]:
-    """Past `max_steps` epochs, count those that stand in for Newton's method as its steps."""
-    limit = int(goal.max_steps)
-    further = goal._replace(max_steps=(1 + STEP_EPOCHS) * limit)
-    return [
-        at._replace(steps=math.ceil((at.steps - limit) / STEP_EPOCHS)) if at.steps > limit else at
-        for at in descend(problems, further, starts, passes, report)
-    ]
+def _counted_as_steps(found: LinearSolution, limit: int) -> LinearSolution:
+    """Count the epochs past the limit as the Newton steps that they stood in for."""
+    further = found.steps - limit
+    return found._replace(steps=math.ceil(further / STEP_EPOCHS)) if further > 0 else found
 
 
 def solve_linear(
@@ -198,10 +188,12 @@ def solve_linear(
 ) -> list[LinearSolution]:
     """Solve a batch of problems over one matrix, each from its start if it has one."""
     passes = [_budget(problem, goal, len(problems)) for problem in problems]
-    if all(_is_iterative(problem.design) for problem in problems):
-        starts = _descend_further(problems, goal, starts, passes, report)
-    elif any(passes):
-        starts = descend(problems, goal, starts, passes, report)
+    if any(passes):
+        limit = int(goal.max_steps)
+        further = STEP_EPOCHS * limit * all(_is_iterative(problem.design) for problem in problems)
+        longer = goal._replace(max_steps=limit + further)
+        reached = descend(problems, longer, starts, passes, report)
+        starts = [_counted_as_steps(at, limit) for at in reached]
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
     left = [k for k in range(len(problems)) if k not in solutions]
 
