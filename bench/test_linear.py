@@ -101,7 +101,7 @@ def test_ten_classes(benchmark, data, params, ratio):
     X = data()
     y = (X @ np.random.default_rng(1).normal(size=(X.shape[1], 10))).argmax(axis=1)
     ours, theirs = (library.LinearSVC(**params) for library in (svmcore, svm))
-    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio, 3, 3)
 
 
 @pytest.mark.parametrize(("C", "ratio"), [(1, 1), (10, 2)])
@@ -131,7 +131,7 @@ def test_l1_on_separable_data(benchmark, data, C, ratio):
     """Nearly a linear program, on which scikit-learn stops unconverged."""
     X, y = data()
     ours, theirs = (library.LinearSVC(penalty="l1", C=C) for library in (svmcore, svm))
-    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio, 2, 1)
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio, 2, 1, 0)
 
 
 @pytest.mark.parametrize("form", FORMS)
