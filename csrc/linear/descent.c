@@ -235,7 +235,7 @@ static void solve_some(void *context, svm_job *job)
     for (int64_t chunk; (chunk = svm_claim(job)) >= 0;) {
         svm_descent *p = b->problems + chunk;
         descent d = {.problem = p,
-                     .kernels = SVM_PICK(svm_design, p->design.matrix.precision),
+                     .kernels = svm_kernels_of(&p->design),
                      .features = p->design,
                      .course = SVM_COURSE_START};
         d.features.n_offsets = 0;

@@ -32,7 +32,7 @@ typedef struct {
 static pass pass_over(const svm_design *design, int64_t n_chunks, const double *w, double *out)
 {
     return (pass){.design = design,
-                  .kernels = SVM_PICK(svm_design, design->matrix.precision),
+                  .kernels = svm_kernels_of(design),
                   .rows_per_chunk = svm_max(svm_chunks(design->size, n_chunks), 1),
                   .w = w,
                   .out = out};
@@ -151,7 +151,7 @@ svm_status svm_design_precise_sum(const svm_design *design, const double *factor
 void svm_design_take(const svm_design *design, const int32_t *rows, const double *scale,
                      int32_t count, double *out)
 {
-    SVM_PICK(svm_design, design->matrix.precision)->take(design, rows, scale, count, out);
+    svm_kernels_of(design)->take(design, rows, scale, count, out);
 }
 
 void svm_design_take_columns(const svm_design *design, const int32_t *rows, const double *scale,

@@ -220,7 +220,7 @@ svm_status svm_joint_descend(const svm_design *design, const svm_joint_loss *los
     svm_run_begin(&run, monitor);
     svm_arena arena = {0};
     descent d = {.design = design,
-                 .kernels = SVM_PICK(svm_design, design->matrix.precision),
+                 .kernels = svm_kernels_of(design),
                  .loss = loss,
                  .shares = shares,
                  .coef = coef,

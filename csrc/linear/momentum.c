@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Easy problems are all but solved by then. */
-enum { FIRST_EPOCH = 10 };
+enum { FIRST_EPOCH = 16 };
 /* The share after k strides is k / (k + DELAY), up to a limit that bounds the growth of errors. */
 static const double DELAY = 14, LARGEST_SHARE = 0.995;
 /* In visits to an entry: what an epoch spends on each row besides those, and what a stride must
@@ -66,7 +66,7 @@ void svm_extrapolate(svm_anchor *anchor, const svm_design *features, double pass
     double share = fmin(k / (k + DELAY), LARGEST_SHARE);
     move_on(epoch->coef, anchor->coef, n_features, share);
     move_on(epoch->offset, anchor->offset, 2, share);
-    const svm_design_kernels *kernels = SVM_PICK(svm_design, features->matrix.precision);
+    const svm_design_kernels *kernels = svm_kernels_of(features);
     for (int32_t i = 0; i < features->size; i++) {
         svm_coordinate *c = epoch->coordinates + i;
         double beta = c->beta, wanted = beta + share * (beta - anchor->beta[i]);

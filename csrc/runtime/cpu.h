@@ -20,13 +20,14 @@ svm_isa svm_chosen_isa(void);
         name##_avx512_f32, name##_avx512_f64
 
 #ifdef SVM_X86_BUILDS
-#define SVM_PICK(name, precision)                                           \
-    (svm_chosen_isa() == SVM_AVX512 ? SVM_BUILD_OF(name, avx512, precision) \
-     : svm_chosen_isa() == SVM_AVX2 ? SVM_BUILD_OF(name, avx2, precision)   \
-                                    : SVM_BUILD_OF(name, baseline, precision))
+#define SVM_PICK_FOR(isa, name, precision)                       \
+    ((isa) == SVM_AVX512 ? SVM_BUILD_OF(name, avx512, precision) \
+     : (isa) == SVM_AVX2 ? SVM_BUILD_OF(name, avx2, precision)   \
+                         : SVM_BUILD_OF(name, baseline, precision))
 #else
-#define SVM_PICK(name, precision) SVM_BUILD_OF(name, baseline, precision)
+#define SVM_PICK_FOR(isa, name, precision) ((void)(isa), SVM_BUILD_OF(name, baseline, precision))
 #endif
+#define SVM_PICK(name, precision) SVM_PICK_FOR(svm_chosen_isa(), name, precision)
 
 /* Subnormal numbers cost x86 a hundred cycles each, and far RBF values produce many. Flushing
  * treats them as zero on this thread until the returned mode is restored. */

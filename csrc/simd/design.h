@@ -53,6 +53,14 @@ typedef struct {
 
 SVM_DECLARE_BUILDS(const svm_design_kernels, svm_design);
 
+/* Sparse rows have no use for 512 bits, and a stray such instruction slows all others on Skylake. */
+static inline const svm_design_kernels *svm_kernels_of(const svm_design *design)
+{
+    svm_isa isa = svm_chosen_isa();
+    if (isa == SVM_AVX512 && design->matrix.features) isa = SVM_AVX2;
+    return SVM_PICK_FOR(isa, svm_design, design->matrix.precision);
+}
+
 /* Where row i of a design lies among the matrix's values. */
 typedef struct {
     int64_t start;
