@@ -35,6 +35,8 @@ WIDE_CG_PASSES = 100.0
 STEP_EPOCHS = 10
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
 DENSE_ENTRY_COST = 12
+#: A small factor is far from that speed: each entry is also copied, pivoted on and solved with.
+FACTOR_ENTRY_COST = 150
 #: Gram matrices' worth of rows that Newton's method adds or removes, from zero and after descent.
 COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 #: Even the easiest problem takes descent this many passes.
@@ -81,7 +83,7 @@ def newton_passes(design: Design, smooth: bool) -> float:
     entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
     one_pass = design.size * max(design.row_entries, 1) * entry_cost
     gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
-    factors = steps * order**3 / 4
+    factors = steps * order**2 * (order / 4 + FACTOR_ENTRY_COST)
     if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
         return 0.0
     return steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
