@@ -72,9 +72,11 @@ class _Steps:
         design = problem.design
         # The least diagonal of H, for features whose rows are all outside the margin.
         self.floor = EPSILON * design.native.sum_squares(problem.weight) / problem.softness
-        # A root of the Gram matrix stands in for the columns of Z if it has fewer entries.
+        # A root of the Gram matrix stands in for the columns of Z if it has fewer entries, or if
+        # it is small and spares transposing a sparse Z.
         tall = design.width**2 <= design.size * design.row_entries
-        self.gram = Gram(design) if tall else None
+        narrow = design.is_sparse and design.width <= SMALL_ORDER
+        self.gram = Gram(design) if tall or narrow else None
         # What the general methods have taken, in passes of descent and in multiplications at BLAS
         # speed, and the most passes that a step may take.
         self.passes = self.cost = self.step_passes = 0.0
@@ -134,20 +136,19 @@ class _Steps:
         watch: Callable[[], None],
     ) -> Point:
         """Return a better point from another method, if the try of one is due; else this one."""
-        if not self.passes:
-            return point
         design, inside = self.design, int(np.count_nonzero(point.rows.curvature))
-        crowded = np.count_nonzero(point.coef) >= CROWDED * inside
+        if not self.passes or np.count_nonzero(point.coef) < CROWDED * inside:
+            return point
         count = near_count(inside, design)
         rent = 0 if stalled else INTERIOR_RENT * interior_cost(count, design.width)
-        if self._interior_left and crowded and count <= LARGEST_ORDER and self.cost >= rent:
+        if self._interior_left and count <= LARGEST_ORDER and self.cost >= rent:
             self._interior_left = self._saddle_left = False
             coef = solve_near_rows(problem, point.rows.residual, lambda _: watch())
             found = Point(problem, coef, problem.target - design.product(coef))
             return found if found.objective < point.objective else point
         entries = design.size * design.row_entries + WEIGHT_PASSES * design.width
         due = self.passes >= SADDLE_PASSES and self.cost >= SADDLE_RENT * DENSE_ENTRY_COST * entries
-        if self._saddle_left and due and (crowded or not self.gram):
+        if self._saddle_left and due:
             self._saddle_left = False
             return solve_saddle(problem, point, goal, SADDLE_ITERATIONS * self.step_passes, watch)
         return point
