@@ -25,8 +25,8 @@ static const double LOST = 2, LIKELY_SHARE = 0.1;
 /* Rounding makes a nearly singular K indefinite, and SMO can run away along that curvature. So
  * refining is lost once the bound on its errors is this many times the gap that it began with. */
 static const double LOST_GAPS = 3;
-/* Weighing pays for a bound above this share of tol, if a float64 value costs this many cycles. */
-static const double NOTABLE_ERROR = 0.1, WEIGHED_CYCLES = 8;
+/* Weighing pays for a bound above this share of tol. It spares about this share of the free rows. */
+static const double NOTABLE_ERROR = 0.1, SPARED_SHARE = 0.5;
 /* What a symmetric product costs, as a share of a plain one. */
 static const double SYMMETRIC_COST = 0.7;
 
@@ -67,22 +67,30 @@ static double search_error(const svm_solver *s, terms sums)
     return error_of(s, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
 }
 
+/* Whether reading the changed variables' columns costs less than the float64 rows that it spares. */
+static bool reading_pays(const svm_solver *s)
+{
+    int32_t size = s->problem.size, n_free = 0;
+    if (!s->active.cached || s->cache.n_rows != size || s->cache.overflowed ||
+        svm_count(&s->active.variables) != size)
+        return false;
+    for (int32_t i = 0; i < size; i++) n_free += svm_is_free(s, i);
+    return SPARED_SHARE * n_free * svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) >
+           SVM_CACHED_ENTRY_CYCLES * size;
+}
+
 typedef enum { UNWEIGHED, BY_CACHE, BY_CHORD } weighing;
 
 /* An RBF value's error is in proportion to the value, which may be far below its bound of 1. So it
- * pays to weigh each term by its own value where those are dear and all cached, or else by a cheap
- * bound. Small values of far sparse columns have larger errors than that. */
+ * may pay to weigh each term by its own value from the cache, or else by a cheap bound. */
 static weighing choose_weighing(const svm_solver *s, double error)
 {
     if (s->kernel.transform != SVM_RBF || s->precision != SVM_FLOAT32 ||
-        error <= NOTABLE_ERROR * s->problem.tol ||
-        (s->points->kind == SVM_SPARSE && s->kernel.gamma * s->points->largest_norm > SVM_FAR))
+        error <= NOTABLE_ERROR * s->problem.tol)
         return UNWEIGHED;
-    if (s->active.cached && s->cache.n_rows == s->problem.size && !s->cache.overflowed &&
-        svm_count(&s->active.variables) == s->problem.size &&
-        svm_entry_cycles(s->points, &s->kernel, SVM_FLOAT64) > WEIGHED_CYCLES)
-        return BY_CACHE;
-    return svm_is_wide(s->points) ? BY_CHORD : UNWEIGHED;
+    if (reading_pays(s)) return BY_CACHE;
+    bool is_near = s->kernel.gamma * s->points->largest_norm <= SVM_FAR;
+    return svm_is_wide(s->points) && is_near ? BY_CHORD : UNWEIGHED;
 }
 
 /* Bound K times the listed terms for every variable, in s->sums. */
@@ -93,7 +101,11 @@ static bool weigh_terms(svm_solver *s, weighing by, int32_t n_changed)
         return svm_bound_by_chord(s->run, s->points, s->kernel.gamma, s->problem.index, size,
                                   svm_points_of(s, s->columns, n_changed), s->weights, n_changed,
                                   s->sums);
-    memset(s->sums, 0, svm_padded(size) * sizeof *s->sums);
+    /* The small values of a far sparse column have errors as if they were 1. */
+    double far = s->points->kind == SVM_SPARSE ? svm_far_term(&s->kernel) : -INFINITY, whole = 0;
+    for (int32_t k = 0; k < n_changed; k++)
+        whole += s->points->term[s->problem.index[s->columns[k]]] < far ? s->weights[k] : 0;
+    for (int64_t i = 0; i < svm_padded(size); i++) s->sums[i] = whole;
     memcpy(s->rows, s->columns, n_changed * sizeof *s->rows);
     return svm_add_active(s, s->rows, n_changed, s->sums);
 }
