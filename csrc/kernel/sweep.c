@@ -73,11 +73,7 @@ static void measure_far_column(const svm_pack *columns, int32_t column, const sv
     memset(values, 0, panel->depth * sizeof *values);
     for (int64_t e = 0; e < z.count; e++)
         svm_write(values, tile->precision, z.features[e], z.values[e]);
-    svm_columns dense = {.values = values,
-                         .terms = columns->terms + svm_size_of(tile->precision) * column,
-                         .count = 1};
-    svm_destination to = {.tile = line};
-    SVM_PICK(svm_metrics, tile->precision)->dense(panel, &dense, true, &to);
+    SVM_PICK(svm_metrics, tile->precision)->lone_column(panel, values, line);
 }
 
 /* Of so many columns from `first` on, as far as there are any. */

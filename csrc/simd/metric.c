@@ -146,6 +146,19 @@ static bool dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
     return true;
 }
 
+/* A lone column has no group to hide the latency of its sums, so it takes a long strip. */
+static void dense_lone_column(const svm_panel *panel, const void *values, void *line)
+{
+    for (int64_t lane = 0; lane < panel->lanes; lane += LONG_STRIP * LANES) {
+        vec sums[GROUP][LONG_STRIP];
+        UNROLL for (int v = 0; v < LONG_STRIP; v++) sums[0][v] = splat(0);
+        register_tile(true, 1, LONG_STRIP, (const real *)panel->lines + lane, values, 0,
+                      panel->depth, sums);
+        UNROLL for (int v = 0; v < LONG_STRIP; v++)
+            store((real *)line + lane + v * LANES, sums[0][v] / -2);
+    }
+}
+
 /* ---- Sparse columns ---- */
 
 /* In a strip of fewer than CHAINS vectors, even and odd entries have their own sums. The
@@ -258,5 +271,6 @@ static bool sparse_metric(const svm_panel *panel, const int32_t *line_of,
 const svm_metric_kernels SVM_NAME(svm_metrics) = {
     .dense = dense_metric,
     .lone_row = dense_lone_row,
+    .lone_column = dense_lone_column,
     .sparse = sparse_metric,
 };

@@ -29,7 +29,7 @@ typedef struct {
     double gamma, *sums;
 } svm_destination;
 
-/* Each may ignore `weights`, and returns whether it took them. */
+/* Those with a destination may ignore its `weights`, and return whether they took them. */
 typedef struct {
     /* s = x.z + term(x) + term(z), or -|x - z|^2 / 2 from `differences`, which loses no digits to
      * cancellation. */
@@ -38,6 +38,8 @@ typedef struct {
     /* The same, for a panel of one row with at least SVM_LONE_FEATURES. */
     bool (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,
                      const svm_destination *to);
+    /* The differences of one column, into one line. */
+    void (*lone_column)(const svm_panel *panel, const void *values, void *line);
     /* The first sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     bool (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,
                    const svm_destination *to);
