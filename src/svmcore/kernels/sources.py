@@ -73,12 +73,6 @@ def _choose_centre(X: Matrix, metric: str, gamma: float, small: bool) -> tuple[A
         ends = np.vstack([X.min(0).toarray(), X.max(0).toarray()]) if sparse.issparse(X) else X
         nearest = np.where(centre > 0, ends.min(axis=0), -ends.max(axis=0))
         centre[distant & (nearest < np.abs(centre) / 2)] = 0.0
-    if gamma and isinstance(X, np.ndarray) and not small:
-        # A row far from the centre takes differences of all features, one column at a time,
-        # which costs as much as storing a quarter of them.
-        with np.errstate(over="ignore"):
-            far = gamma * np.square(sample - centre).sum(axis=1) > core.FAR
-        stored += far.mean() * X.shape[1] / 4
     return centre, stored
 
 
