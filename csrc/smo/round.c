@@ -14,6 +14,8 @@ static const double STEP_CYCLES = 130, STEP_CYCLES_PER_MEMBER = 0.7;
 static const double SCAN_CYCLES = 2;
 /* Cycles for a read that misses the caches, with several such reads in flight. */
 static const double MISS_CYCLES = 12;
+/* Without AVX-512 a block's values cost this much more, whereas such reads cost the same. */
+static const double NARROW_VECTOR_COST = 3;
 
 /* Padding stands in as the first active variable. */
 static int32_t position_of(const svm_solver *s, int32_t member)
@@ -65,7 +67,9 @@ static bool compute_block(svm_solver *s)
         return false;
     /* Picking entries from a long column misses the processor's cache for each of them. */
     double picking = fmin(MISS_CYCLES, 1 + (double)svm_count(&s->active.variables) / count / 4);
-    bool pick = s->active.cached && picking < svm_entry_cycles(s->points, &s->kernel, s->precision);
+    double computing = svm_entry_cycles(s->points, &s->kernel, s->precision) *
+                       (svm_chosen_isa() == SVM_AVX512 ? 1 : NARROW_VECTOR_COST);
+    bool pick = s->active.cached && picking < computing;
     for (int32_t m = 0; m < count; m++) {
         positions[m] = position_of(s, m);
         s->rows[m] = s->active.variables.items[positions[m]];
