@@ -6,6 +6,11 @@ def checked_matrix(X):
     return Matrix(X)
 
 
+cdef narrowed(offsets):
+    """SciPy would widen a matrix's indices to the type of its offsets."""
+    return offsets if offsets[len(offsets) - 1] > LARGEST_COUNT else offsets.astype(np.int32)
+
+
 cdef class DesignRows:
     """Chosen rows of a matrix, followed by offset columns: svm_design."""
 
@@ -132,6 +137,38 @@ cdef class DesignRows:
                                     features.shape[0], &out[0, 0])
         return result
 
+    def transposed(self):
+        """Return the CSR arrays of Zᵀ, for a sparse matrix, by a counting sort."""
+        cdef svm_matrix X = self.c.matrix
+        require(X.features != NULL, "The design must be sparse.")
+        cdef int64_t i, row, e, at, offset
+        offsets = np.zeros(self.width + 2, np.int64)
+        cdef int64_t[::1] ends = offsets  # Shifted by one place while they serve as cursors.
+        with nogil:
+            for i in range(self.size):
+                row = self.c.index[i] if self.c.index else i
+                for e in range(X.row_start[row], X.row_start[row + 1]):
+                    ends[X.features[e] + 2] += 1
+                if self.c.n_offsets:
+                    ends[X.n_features + (i >= self.c.split) + 2] += 1
+        count = np.cumsum(offsets, out=offsets)[self.width + 1]
+        parts = np.empty(count), np.empty(count, np.int32)
+        cdef double[::1] values = parts[0]
+        cdef int32_t[::1] places = parts[1]
+        with nogil:
+            for i in range(self.size):
+                row = self.c.index[i] if self.c.index else i
+                for e in range(X.row_start[row], X.row_start[row + 1]):
+                    at = ends[X.features[e] + 1]
+                    ends[X.features[e] + 1], places[at] = at + 1, i
+                    values[at] = ((<const float *>X.values)[e] if X.precision == SVM_FLOAT32
+                                  else (<const double *>X.values)[e])
+                if self.c.n_offsets:
+                    offset = X.n_features + (i >= self.c.split) + 1
+                    places[ends[offset]], values[ends[offset]] = i, self.c.offset_scale
+                    ends[offset] += 1
+        return parts[0], parts[1], narrowed(offsets[: self.width + 1])
+
     def take_sparse(self, const int32_t[::1] rows not None, const int32_t[::1] features not None,
                     scale):
         """Return the CSR arrays of Z[rows][:, features] diag(scale), for rising `features`."""
@@ -159,6 +196,4 @@ cdef class DesignRows:
                     places[count] = place[Z.features[e]]
                     count += values[count] != 0
                 ends[k + 1] = count
-        # SciPy would widen the indices to the type of the offsets.
-        offsets = parts[2] if count > LARGEST_COUNT else parts[2].astype(np.int32)
-        return parts[0][:count], parts[1][:count], offsets
+        return parts[0][:count], parts[1][:count], narrowed(parts[2])

@@ -159,8 +159,8 @@ class Design:
     def _transpose(self) -> core.DesignRows:
         """Return Zᵀ of a sparse X. It is kept."""
         if self._columns is None:
-            whole = self.take_sparse(np.arange(self.size), np.ones(self.size))
-            self._columns = Design(whole.T.tocsr()).native
+            transposed = sparse.csr_array(self.native.transposed(), (self.width, self.size))
+            self._columns = Design(transposed).native
         return self._columns
 
     def take_sparse(self, rows: Array, scale: Array) -> Matrix:
