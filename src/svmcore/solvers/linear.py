@@ -31,7 +31,7 @@ SMOOTH_STEPS, KINKED_STEPS = 10, 60
 STEP_PASSES, CG_PASSES = 1.0, 30.0
 #: With fewer rows than columns, whatever slows descent slows conjugate gradients too.
 WIDE_CG_PASSES = 100.0
-#: Where Newton's method needs them, so many epochs may stand in for one of its steps.
+#: Where a Newton step costs so many passes or more, as many epochs may stand in for it.
 STEP_EPOCHS = 10
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
 DENSE_ENTRY_COST = 12
@@ -70,15 +70,10 @@ def batch_size(design: Design, rows: int) -> int:
     return max(int(spare / (BYTES_PER_ROW * rows + 8 * design.width)), 1)
 
 
-def _is_iterative(design: Design) -> bool:
-    """Whether Newton's method would need conjugate gradients."""
-    return min(design.size, design.width) > LARGEST_ORDER
-
-
 def newton_passes(design: Design, smooth: bool) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent; 0 if it is best."""
     steps, order = SMOOTH_STEPS if smooth else KINKED_STEPS, min(design.size, design.width)
-    if _is_iterative(design):
+    if order > LARGEST_ORDER:
         return steps * (CG_PASSES if design.size > design.width else WIDE_CG_PASSES)
     entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
     one_pass = design.size * max(design.row_entries, 1) * entry_cost
@@ -192,8 +187,8 @@ def solve_linear(
     passes = [_budget(problem, goal, len(problems)) for problem in problems]
     if any(passes):
         limit = int(goal.max_steps)
-        further = STEP_EPOCHS * limit * all(_is_iterative(problem.design) for problem in problems)
-        longer = goal._replace(max_steps=limit + further)
+        dear = all(newton_passes(p.design, True) >= SMOOTH_STEPS * STEP_EPOCHS for p in problems)
+        longer = goal._replace(max_steps=limit * (1 + STEP_EPOCHS * dear))
         reached = descend(problems, longer, starts, passes, report)
         starts = [_counted_as_steps(at, limit) for at in reached]
     solutions = {k: at for k, at in enumerate(starts) if at is not None and at.converged}
