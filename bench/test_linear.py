@@ -9,7 +9,7 @@ from generated import text
 from peers import assert_faster
 from scipy import sparse
 from sklearn import datasets, svm
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import OneHotEncoder, scale
 
 import svmcore
 
@@ -111,6 +111,15 @@ def test_ratings_of_texts(benchmark, C, ratio):
     score = X @ np.random.default_rng(1).normal(size=X.shape[1])
     y = np.clip(np.round(4 + scale(score)), 1, 5)
     ours, theirs = (library.LinearSVR(C=C) for library in (svmcore, svm))
+    assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
+
+
+@pytest.mark.parametrize(("params", "ratio"), [({"C": 30}, 1), ({"penalty": "l1", "C": 3}, 2)])
+def test_thousands_of_categories(benchmark, params, ratio):
+    rng = np.random.default_rng(0)
+    X = OneHotEncoder().fit_transform((200 ** rng.random((10_000, 10))).astype(int))
+    y = X @ rng.normal(size=X.shape[1]) + 2 * rng.normal(size=10_000) > 0
+    ours, theirs = (library.LinearSVC(**params) for library in (svmcore, svm))
     assert_faster(benchmark, lambda: ours.fit(X, y), lambda: theirs.fit(X, y), ratio)
 
 

@@ -68,6 +68,16 @@ def test_newton_system_follows_changing_rows(shape, softness, layout):
         assert_allclose(system.solve(curvature, softness, right), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(("softness", "least", "most"), [(1.0, 1e-6, 0.1), (1e-7, 0.0, 1e-6)])
+def test_rough_systems_are_iterated_unless_a_factor_is_quicker(softness, least, most):
+    design, Z = design_and_matrix(1500, 1000, sparse.csr_array, density=0.004)
+    right = np.random.default_rng(1).normal(size=design.width)
+    system = newton_system.NewtonSystem(design, np.ones(design.width), rough=True)
+    found = system.solve(np.ones(design.size), softness, right)
+    residual = right - found - Z.T @ (Z @ found) / softness
+    assert least <= np.linalg.norm(residual) / np.linalg.norm(right) <= most
+
+
 def test_simplex_projection_is_the_nearest_point():
     rng = np.random.default_rng(0)
     labels = rng.integers(5, size=2000).astype(np.int32)

@@ -71,7 +71,7 @@ def loss_after_step(problem: LinearProblem, coef: Array, l1: bool, freed: Design
     system, softness = NewtonSystem(freed, np.ones(freed.width)), problem.softness + smoothing
     if freed.is_sparse and freed.width > LARGEST_ORDER:  # A factor would cost many fits.
         precision = STEP_PRECISION * math.sqrt(design.norms.mean()) / freed.offset_scale
-        direction = system.iterate(rows.curvature, softness, pull, precision)
+        direction = system.iterate(rows.curvature, softness, pull, precision).solution
     else:
         direction = system.solve(rows.curvature, softness, pull)
     slope = freed.product(direction)

@@ -45,8 +45,8 @@ class LinearSVR(RegressorMixin, LinearSVM):
     random_state : int, RandomState or None, default=None
         Accepted for compatibility. Every fit is reproducible.
     max_iter : int, default=1000
-        Most epochs of coordinate descent, and most Newton steps after them. With over 3,000 rows
-        and features, descent may first go on for ten epochs in place of each such step.
+        Most epochs of coordinate descent, and most Newton steps after them. With many rows and
+        features, descent may first go on for ten epochs in place of each such step.
     warm_start : bool, default=False
         Whether to start from the last fit, which saves time after a small change of C or data.
 

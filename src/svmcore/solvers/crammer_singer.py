@@ -125,7 +125,7 @@ def _solve_implicitly(design: Design, weight: Array, held: Array, right: Array) 
         rows = flat.reshape(right.shape)
         return (rows / diagonal if factor is None else solve_factored(factor, rows.T).T).ravel()
 
-    return solve_inexactly(multiply, precondition, right.ravel())
+    return solve_inexactly(multiply, precondition, right.ravel()).solution
 
 
 class _Iterate:

@@ -23,7 +23,7 @@ from svmcore._threads import in_parts, sleeping_threads
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import solve_newton
-from svmcore.solvers.newton_system import LARGEST_ORDER
+from svmcore.solvers.newton_system import LARGEST_ORDER, factor_cost
 
 #: Newton steps in a typical solve with a squared loss, and with a kinked one.
 SMOOTH_STEPS, KINKED_STEPS = 10, 60
@@ -31,12 +31,10 @@ SMOOTH_STEPS, KINKED_STEPS = 10, 60
 STEP_PASSES, CG_PASSES = 1.0, 30.0
 #: With fewer rows than columns, whatever slows descent slows conjugate gradients too.
 WIDE_CG_PASSES = 100.0
-#: Where a Newton step costs so many passes or more, as many epochs may stand in for it.
+#: Where a Newton step costs as much as they do, so many epochs may stand in for it.
 STEP_EPOCHS = 10
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
 DENSE_ENTRY_COST = 12
-#: A small factor is far from that speed: each entry is also copied, pivoted on and solved with.
-FACTOR_ENTRY_COST = 150
 #: Gram matrices' worth of rows that Newton's method adds or removes, from zero and after descent.
 COLD_GRAMS, WARM_GRAMS = 2.0, 0.5
 #: Even the easiest problem takes descent this many passes.
@@ -73,15 +71,17 @@ def batch_size(design: Design, rows: int) -> int:
 def newton_passes(design: Design, smooth: bool) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent; 0 if it is best."""
     steps, order = SMOOTH_STEPS if smooth else KINKED_STEPS, min(design.size, design.width)
+    iterative = steps * (CG_PASSES if design.size > design.width else WIDE_CG_PASSES)
     if order > LARGEST_ORDER:
-        return steps * (CG_PASSES if design.size > design.width else WIDE_CG_PASSES)
+        return iterative
     entry_cost = BLAS_ADVANTAGE if design.is_sparse else DENSE_ENTRY_COST
     one_pass = design.size * max(design.row_entries, 1) * entry_cost
     gram = design.size * min(design.outer_cost, order * design.row_entries * entry_cost)
-    factors = steps * order**2 * (order / 4 + FACTOR_ENTRY_COST)
+    factors = steps * factor_cost(order)
     if COLD_GRAMS * gram + factors <= LEAST_PASSES * one_pass:
         return 0.0
-    return steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
+    direct = steps * STEP_PASSES + (WARM_GRAMS * gram + factors) / one_pass
+    return min(direct, iterative) if smooth and design.is_sparse else direct
 
 
 def call_passes(design: Design, n_problems: int = 1) -> float:
@@ -187,7 +187,7 @@ def solve_linear(
     passes = [_budget(problem, goal, len(problems)) for problem in problems]
     if any(passes):
         limit = int(goal.max_steps)
-        dear = all(newton_passes(p.design, True) >= SMOOTH_STEPS * STEP_EPOCHS for p in problems)
+        dear = all(newton_passes(p.design, True) >= SMOOTH_STEPS * CG_PASSES for p in problems)
         longer = goal._replace(max_steps=limit * (1 + STEP_EPOCHS * dear))
         reached = descend(problems, longer, starts, passes, report)
         starts = [_counted_as_steps(at, limit) for at in reached]

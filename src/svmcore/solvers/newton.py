@@ -80,7 +80,7 @@ class _Iterate:
         self.part: _Part | None = None
 
     def _system(self, design: Design) -> NewtonSystem:
-        return NewtonSystem(design, np.maximum(self.penalty, OFFSET_DAMPING))
+        return NewtonSystem(design, np.maximum(self.penalty, OFFSET_DAMPING), rough=True)
 
     def _penalty_at(self, coef: Array) -> float:
         return inner(coef, self.penalty * coef / 2 + self.pull)

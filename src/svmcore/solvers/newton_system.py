@@ -4,7 +4,7 @@ With m rows of nonzero c and d columns, it is solved by the cheapest of
 
 - a Cholesky factor of the d×d matrix, which is kept and updated by the rows that changed;
 - one of the m×m matrix of the Woodbury identity;
-- conjugate gradients, if both are too large.
+- conjugate gradients, if both are too large, or if they find a rough solution sooner.
 
 Squaring Z squares its condition. Where that leaves too few digits, a QR factor takes over.
 """
@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 
 from svmcore._native import core
 from svmcore._typing import Array
-from svmcore.solvers.conjugate_gradients import conjugate_gradients
+from svmcore.solvers.conjugate_gradients import Iterate, conjugate_gradients
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
 from svmcore.solvers.linear_problem import inner
 
@@ -38,8 +38,18 @@ LEAST_UPDATE_COST = 3e5
 QR_PANEL = 32
 #: An inexact direction still descends, and the rows of the next system will differ anyway.
 CG_PRECISION, MOST_CG_STEPS = 0.1, 1000
+#: They may try for this share of a factor's cost, if that pays for so many steps.
+TRIAL_SHARE, LEAST_TRIAL_STEPS = 0.5, 10
+#: In multiplications at BLAS speed: Python's calls in such a step, and what a factor spends on
+#: copying each entry, pivoting on it and solving with it.
+CG_CALL_COST, FACTOR_ENTRY_COST = 1.5e6, 150
 #: The full diagonal would spread the many eigenvalues that equal P (Hsia, Chiang and Lin 2018).
 DIAGONAL_SHARE = 0.01
+
+
+def factor_cost(order: int) -> float:
+    """Return the multiplications at BLAS speed in which a system is solved by its factor."""
+    return order**2 * (order / 4 + FACTOR_ENTRY_COST)
 
 
 def cholesky(matrix: Array, diagonal: Array) -> Array | None:
@@ -68,15 +78,17 @@ def solve_inexactly(
     precondition: Callable[[Array], Array],
     right: Array,
     precision: float = CG_PRECISION,
-) -> Array:
+    max_steps: int = MOST_CG_STEPS,
+) -> Iterate:
     """Solve a positive definite system, by default as far as a Newton step needs."""
-    return conjugate_gradients(
+    found = conjugate_gradients(
         lambda column: multiply(column[:, 0])[:, None],
         lambda column: precondition(column[:, 0])[:, None],
         right[:, None],
         precision * inner(right, right) ** 0.5,
-        MOST_CG_STEPS,
-    ).solution[:, 0]
+        max_steps,
+    )
+    return found._replace(solution=found.solution[:, 0])
 
 
 class Gram:
@@ -110,11 +122,12 @@ class Gram:
 
 
 class NewtonSystem:
-    """The systems of one design and one diagonal `penalty` P."""
+    """The systems of one design and one diagonal `penalty` P; `rough` if a descent will do."""
 
-    def __init__(self, design: Design, penalty: Array) -> None:
+    def __init__(self, design: Design, penalty: Array, rough: bool = False) -> None:
         self._design, self._penalty = design, penalty
         self._gram = Gram(design)
+        self._may_try = rough and design.is_sparse
 
     def solve(self, curvature: Array, softness: float, right: Array) -> Array:
         """Solve for c = curvature / softness."""
@@ -125,6 +138,14 @@ class NewtonSystem:
         if len(rows) == 0:
             return right / self._penalty
         by_rows = len(rows) ** 3 / 6 + len(rows) ** 2 / 2 * self._row_product_cost()
+        if self._may_try and min(len(rows), width) <= LARGEST_ORDER:
+            step = 2 * BLAS_ADVANTAGE * len(rows) * self._design.row_entries + CG_CALL_COST
+            steps = int(TRIAL_SHARE * min(by_rows, factor_cost(width)) / step)
+            if steps >= LEAST_TRIAL_STEPS:
+                found = self.iterate(curvature, softness, right, max_steps=steps)
+                if found.reached:
+                    return found.solution
+                self._may_try = False  # Later systems are only harder.
         if len(rows) <= LARGEST_ORDER and (width > LARGEST_ORDER or by_rows < width**3 / 4):
             solution = self._by_rows(rows, curvature[rows] / softness, right)
             if solution is not None:
@@ -133,7 +154,7 @@ class NewtonSystem:
                 return self._by_rotation(rows, curvature[rows] / softness, right)
         if width <= LARGEST_ORDER:
             return self._by_columns(curvature, softness, right)
-        return self.iterate(curvature, softness, right)
+        return self.iterate(curvature, softness, right).solution
 
     def _by_columns(self, curvature: Array, softness: float, right: Array) -> Array:
         ridge = softness * self._penalty
@@ -180,8 +201,13 @@ class NewtonSystem:
         return unit * lapack.dgemqrt(packed, panels, turned)[0][:, 0]
 
     def iterate(
-        self, curvature: Array, softness: float, right: Array, precision: float = CG_PRECISION
-    ) -> Array:
+        self,
+        curvature: Array,
+        softness: float,
+        right: Array,
+        precision: float = CG_PRECISION,
+        max_steps: int = MOST_CG_STEPS,
+    ) -> Iterate:
         """Solve by conjugate gradients, to this share of the norm of `right`."""
         rows = np.flatnonzero(curvature != 0)
         native, curvature = self._design.restrict(rows).native, curvature[rows] / softness
@@ -191,4 +217,5 @@ class NewtonSystem:
             lambda x: x / diagonal,
             right,
             precision,
+            max_steps,
         )
