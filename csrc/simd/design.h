@@ -53,7 +53,7 @@ typedef struct {
 
 SVM_DECLARE_BUILDS(const svm_design_kernels, svm_design);
 
-/* Sparse rows have no use for 512 bits, and a stray such instruction slows all others on Skylake. */
+/* Sparse rows have no use for 512 bits, and one such instruction slows the rest on Skylake. */
 static inline const svm_design_kernels *svm_kernels_of(const svm_design *design)
 {
     svm_isa isa = svm_chosen_isa();

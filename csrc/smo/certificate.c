@@ -67,7 +67,7 @@ static double search_error(const svm_solver *s, terms sums)
     return error_of(s, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
 }
 
-/* Whether reading the changed variables' columns costs less than the float64 rows that it spares. */
+/* Whether reading the changed variables' columns costs less than the float64 rows it spares. */
 static bool reading_pays(const svm_solver *s)
 {
     int32_t size = s->problem.size, n_free = 0;
