@@ -170,3 +170,24 @@ def test_a_kernel_matrix_near_the_identity_takes_few_iterations():
     # The last is 1 + 1.7e-8, and may mix with the eigenvalues at 1 within that residual.
     assert_allclose(values, np.linalg.eigvalsh(K)[:-31:-1], rtol=2e-8)
     assert model.n_iter_ <= 20
+
+
+@pytest.mark.parametrize(
+    ("gaps", "hopeless"),
+    [(1e8 * 0.1 ** np.arange(6), False), (1e8 * 0.95 ** np.arange(6), True), ([1e8] * 3, False)],
+    ids=["fast", "slow", "too early"],
+)
+def test_the_rate_decides_whether_lapack_takes_over(gaps, hopeless):
+    assert eigen._is_hopeless(list(gaps), patience=20) == hopeless
+
+
+def test_an_abandoned_iteration_still_gives_the_leading_values(monkeypatch):
+    monkeypatch.setattr(eigen, "_patience", lambda gram, count: 20)
+    monkeypatch.setattr(eigen, "_ACCELERATION", 0)
+    X = np.random.default_rng(0).normal(size=(1100, 10))
+    ours, theirs = (
+        cls(5, kernel="rbf", gamma=0.5, **options).fit(X)
+        for cls, options in [(KernelPCA, {}), (decomposition.KernelPCA, {"eigen_solver": "dense"})]
+    )
+    assert ours.n_iter_ == 1
+    assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-10)

@@ -30,7 +30,13 @@ LARGEST_DENSE = 32_000  # Beyond this, LAPACK's 32-bit workspace sizes overflow.
 _ALWAYS_DENSE = 360  # Rows that LAPACK decomposes in a few milliseconds.
 _DENSE_SHARE = 16  # LAPACK also wins for more than n / 16 eigenpairs.
 _DENSE_FALLBACK = 8000  # Rows whose matrix and vectors take 1 GB.
-_DENSE_COST = 8  # Times n³, in the units of `Gram`.
+_DENSE_COST = 3  # Times n³, in the units of `Gram`.
+# What a step spends besides its product: times its width cubed, and times n and its width squared.
+_RITZ_COST, _BASIS_COST = 1500, 100
+# The usual steps if the factor's least value is below this share of the last wanted, and if not.
+_STEEP, _STEEP_STEPS, _FLAT_STEPS = 0.1, 9, 18
+# After this share of LAPACK's cost the steps' rate tells; later it rises by about this factor.
+_TELLING_SHARE, _ACCELERATION = 0.2, 2
 # Up to these rows, of cheap entries and of costly ones, Lanczos on the stored matrix is quicker.
 _LANCZOS_ROWS, _COSTLY_LANCZOS_ROWS, _COSTLY_ENTRY = 1000, 2000, 100
 _SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.
@@ -84,15 +90,30 @@ def centred_eigenpairs(
     if sketch.exact:
         return sketch.pairs(count or max(len(sketch.values), 1))
     if count is not None and few:
-        patience = (
-            _DENSE_COST * n**3 / gram.product_cost(count) if n <= _DENSE_FALLBACK else math.inf
-        )
-        allowed = int(min(max_iter, max(patience, 30)))
-        found = _davidson(gram, sketch, count, by_magnitude, tol, allowed, report)
-        if found.converged or allowed == max_iter:
-            return found
+        (least, last), patience = sketch.least_and_last(count), _patience(gram, count)
+        if patience >= (_STEEP_STEPS if least < _STEEP * last else _FLAT_STEPS):
+            found = _davidson(gram, sketch, count, by_magnitude, tol, max_iter, patience, report)
+            if found.converged or found.n_iter == max_iter:
+                return found
     del sketch
     return _dense_pairs(gram, count or n, by_magnitude)
+
+
+def _patience(gram: Gram, count: int) -> float:
+    """Return the Davidson steps that LAPACK would cost."""
+    n, width = gram.size, count + _SPARE
+    step = gram.product_cost(count) + width**2 * (_RITZ_COST * width + _BASIS_COST * n)
+    return _DENSE_COST * n**3 / step if n <= _DENSE_FALLBACK else math.inf
+
+
+def _is_hopeless(gaps: list[float], patience: float) -> bool:
+    """Whether the recent rate forecasts more than `patience` further steps."""
+    done = len(gaps)
+    if done < max(_TELLING_SHARE * patience, 3):
+        return False
+    earlier, least = min(gaps[: done // 2]), min(gaps)
+    left, gained = math.log(least), math.log(earlier / least)
+    return left * (done - done // 2) > _ACCELERATION * gained * patience or done > 2 * patience
 
 
 def _leading(values: Array, count: int, by_magnitude: bool) -> Array:
@@ -145,6 +166,10 @@ class _Sketch:
         order = np.flatnonzero(values > _ROUNDING * values.max(initial=0))[::-1]
         self.features, self.values = factor.T, values[order]
         self.axes = (axes[:, order] / np.sqrt(self.values)).T
+
+    def least_and_last(self, count: int) -> tuple[float, float]:
+        """Return the least value and the last wanted one; zero for any that the factor lacks."""
+        return self.values[-1:].sum(), self.values[count - 1 : count].sum()
 
     def vectors(self, count: int) -> Array:
         """Return the leading vectors, and rows of zeros for those that the factor lacks."""
@@ -223,18 +248,19 @@ def _davidson(
     by_magnitude: bool,
     tol: float,
     max_iter: int,
+    patience: float,
     report: Report | None,
 ) -> Spectrum:
     width = count + _SPARE
     space = _Subspace(gram, _BLOCKS * max(width, 4 * _SPARE))
     noise = np.random.default_rng(0).uniform(-1, 1, (width, gram.size))
     # An exact start is wasted if the rough products of its corrections will spoil it.
-    least, last = sketch.values[-1:].sum(), sketch.values[count - 1 : count].sum()
+    least, last = sketch.least_and_last(count)
     rough = bool(_START_ERROR * least * gram.rough_error > tol * last**2)
     space.extend(sketch.vectors(width) + _START_NOISE / math.sqrt(gram.size) * noise, rough)
     trace = np.abs(gram.diagonal).sum()
 
-    n_iter = 1
+    gaps: list[float] = []
     while True:
         values, axes = space.ritz(width, by_magnitude)
         vectors, residuals, means, errors = space.combine(axes)
@@ -245,9 +271,9 @@ def _davidson(
         gap = float(((norms + errors) / goals)[:count].max())
         if report:
             report(0, gap)
-        if gap <= 1 or n_iter == max_iter:
-            return Spectrum(values[:count], vectors[:count].T, means[:count], n_iter, gap <= 1)
-        n_iter += 1
+        gaps.append(gap)
+        if gap <= 1 or len(gaps) == max_iter or _is_hopeless(gaps, patience):
+            return Spectrum(values[:count], vectors[:count].T, means[:count], len(gaps), gap <= 1)
 
         if gram.rough_error > min(1e-3 * sizes[count - 1], sizes[count - 1] - sizes[-1]):
             gram.demand_float64()
