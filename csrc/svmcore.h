@@ -30,6 +30,9 @@ typedef struct {
 /* Threads that one call may use, the caller included. Exported for threadpoolctl. */
 __attribute__((visibility("default"))) int svm_get_threads(void);
 __attribute__((visibility("default"))) void svm_set_threads(int count);
+/* Callers count against that limit, so concurrent calls do not oversubscribe. A thread that is busy
+ * between its calls can stay counted, from a `change` of 1 to one of -1. These nest. */
+void svm_pool_count_caller(int change);
 
 /* "avx512", "avx2" or "baseline". Choosing fails if this CPU or build lacks the set. */
 const char *svm_instruction_set(void);

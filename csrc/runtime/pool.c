@@ -76,7 +76,10 @@ void svm_pool_count_caller(int change)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    atomic_fetch_add(&pool.callers, change);
+    static _Thread_local int depth;
+    bool was_counted = depth > 0;
+    depth += change;
+    atomic_fetch_add(&pool.callers, (depth > 0) - was_counted);
 }
 
 static int spare_threads(void)

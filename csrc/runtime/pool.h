@@ -23,9 +23,6 @@ bool svm_parallel(svm_run *run, int64_t n_chunks, double cycles, svm_body *body,
 /* The next chunk, or -1 when none is left or the run has stopped. */
 int64_t svm_claim(svm_job *job);
 
-/* Callers count against the thread limit, so concurrent calls do not oversubscribe. */
-void svm_pool_count_caller(int change);
-
 static inline int64_t svm_chunks(int64_t count, int64_t per_chunk)
 {
     return (count + per_chunk - 1) / per_chunk;

@@ -19,6 +19,7 @@ cdef extern from "svmcore.h" nogil:
 
     int svm_get_threads()
     void svm_set_threads(int count)
+    void svm_pool_count_caller(int change)
     const char *svm_instruction_set()
     bool svm_choose_instruction_set(const char *name)
     double svm_byte_speed()
@@ -30,6 +31,15 @@ def get_threads():
 
 def set_threads(int count):
     svm_set_threads(count)
+
+
+def as_caller(function, *arguments):
+    """Call a function, with this thread counted against the limit between the core's calls too."""
+    svm_pool_count_caller(1)
+    try:
+        return function(*arguments)
+    finally:
+        svm_pool_count_caller(-1)
 
 
 def instruction_set():

@@ -144,7 +144,9 @@ def evaluate(study: Study, tasks: Iterable[Task]) -> Generator[Cell, None, None]
             if run.job.solve is None:
                 yield from run.cells()
             else:
-                run.future = executor.submit(run.timed, run.job.solve, check_cancelled)
+                run.future = executor.submit(
+                    core.as_caller, run.timed, run.job.solve, check_cancelled
+                )
                 waiting.append(run)
         while waiting:
             yield from waiting.popleft().cells()
