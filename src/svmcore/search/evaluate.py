@@ -141,6 +141,8 @@ def evaluate(study: Study, tasks: Iterable[Task]) -> Generator[Cell, None, None]
                 or sum(other.job.n_bytes for other in (*waiting, run)) > study.n_bytes
             ):
                 yield from waiting.popleft().cells()
+            with contextlib.suppress(Exception):  # The path then computes its own values.
+                run.timed(run.job.share)
             if run.job.solve is None:
                 yield from run.cells()
             else:

@@ -80,7 +80,7 @@ class _Solved(NamedTuple):
 
 
 class _KernelPath:
-    """The constructor and `finish` run on the caller's thread; `solve` works on arrays alone."""
+    """Only `solve` may leave the caller's thread; it works on arrays alone."""
 
     def __init__(self, path: Path, storage: Storage) -> None:
         self.path, self.storage = path, storage
@@ -143,16 +143,17 @@ class _KernelPath:
             return model._solve(self.stored, placed, start, settings)
         return model._solve(self.operator, problems, start, settings)
 
+    def share(self) -> None:
+        """Take the matrix of all folds. Building it here keeps no worker waiting for another."""
+        if self.choice and self.whole:
+            self.stored = self.storage.shared(self.choice.form, self.operator.kernel, self.whole.X)
+
     def solve(self, report: Report | None = None) -> list[Machines]:
         """Return each model's machines."""
         settings = self.base._settings(report)
         if self.warm:
             settings = settings._replace(kept_cache=core.KeptCache())
-        if self.choice and self.whole:
-            self.stored = self.storage.shared(
-                self.choice.form, self.operator.kernel, self.whole.X, report
-            )
-        elif self.choice:
+        if self.choice and not self.whole:
             self.stored = self.storage.build(self.choice.form, self.operator, report)
         models = list(self.models.values())
         streams = [model._problems(self.data) for model in models]
@@ -203,4 +204,5 @@ def kernel_svm_job(path: Path, storage: Storage) -> Job:
     if all(member.get("C") == np.inf for member in path.members):
         return Job(lambda _: [])
     fit = _KernelPath(path, storage)
-    return Job(fit.finish, None if callable(path.model.kernel) else fit.solve, fit.n_bytes)
+    solve = None if callable(path.model.kernel) else fit.solve
+    return Job(fit.finish, solve, fit.n_bytes, fit.share)

@@ -44,11 +44,13 @@ class Job(NamedTuple):
 
     `solve`, if given, may run on another thread, where it holds about `n_bytes`. It calls its
     argument now and then, which raises to cancel it. `finish` gets its result, or else None.
+    `share` comes before both, on the caller's thread, and builds what several paths have in common.
     """
 
     finish: Callable[[Any], Iterable[Fitted]]
     solve: Callable[[Report], Any] | None = None
     n_bytes: float = 0.0
+    share: Callable[[], None] = lambda: None
 
 
 def variant(model: Any, attributes: dict[str, Any]) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import threading
 from typing import NamedTuple, TypeAlias
 
 from svmcore._progress import Report
@@ -37,7 +36,7 @@ class Storage:
     """Builds stored matrices within a budget, and keeps the latest one that several folds use."""
 
     def __init__(self, n_bytes: float) -> None:
-        self._n_bytes, self._lock = n_bytes, threading.Lock()
+        self._n_bytes = n_bytes
         self._latest: tuple[tuple[Form, Kernel], Stored] | None = None
 
     def choose(
@@ -66,10 +65,9 @@ class Storage:
             return narrow.NarrowKernel(operator, self._n_bytes, report)
         return KernelOperator(Kernel("precomputed"), Gram(operator).dense())
 
-    def shared(self, form: Form, kernel: Kernel, X: Input, report: Report | None) -> Stored:
+    def shared(self, form: Form, kernel: Kernel, X: Input) -> Stored:
         """Return the matrix of all rows. X is the same throughout a search."""
-        with self._lock:
-            if self._latest is None or self._latest[0] != (form, kernel):
-                self._latest = None  # Frees the last one first.
-                self._latest = (form, kernel), self.build(form, KernelOperator(kernel, X), report)
-            return self._latest[1]
+        if self._latest is None or self._latest[0] != (form, kernel):
+            self._latest = None  # Frees the last one first.
+            self._latest = (form, kernel), self.build(form, KernelOperator(kernel, X), None)
+        return self._latest[1]
