@@ -42,16 +42,20 @@ def test_fit_against_scikit_learn(benchmark, peer, n_rows, n_features, ratio):
     assert_faster(benchmark, lambda: ours.fit(X, y), lambda: clone(peer).fit(X, y), ratio)
 
 
-@pytest.mark.parametrize("cuts", [[0], [-1, -0.3, 0.3, 1]], ids=["binary", "five classes"])
-def test_logistic_against_a_linear_model_on_the_cholesky_factor(benchmark, cuts):
+@pytest.mark.parametrize(
+    ("cuts", "C"),
+    [([0], 10), ([0], 1000), ([-1, -0.3, 0.3, 1], 10)],
+    ids=["binary", "large C", "five classes"],
+)
+def test_logistic_against_a_linear_model_on_the_cholesky_factor(benchmark, cuts, C):
     X, y = problem(3000, 10)
     y = np.digitize(y, cuts)
 
     def peer():
         factor = np.linalg.cholesky(rbf_kernel(X) + 1e-8 * np.eye(len(X)))
-        LogisticRegression(C=10, tol=1e-6, max_iter=1000).fit(factor, y)
+        LogisticRegression(C=C, tol=1e-6, max_iter=1000).fit(factor, y)
 
-    model = svmcore.KernelLogisticRegression(10, gamma="auto")
+    model = svmcore.KernelLogisticRegression(C, gamma="auto")
     assert_faster(benchmark, lambda: model.fit(X, y), peer, 3)
 
 

@@ -45,6 +45,13 @@ def test_separable_classes_with_a_huge_c(n_classes):
     assert model.score(X, y) == 1
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_many_classes_with_a_huge_c_take_few_steps(kernel):
+    X, y = problem(400, 16, 20)
+    model = KernelLogisticRegression(3e5, kernel=kernel, max_iter=15).fit(X, y)
+    assert_optimal(model, X, y)
+
+
 @pytest.mark.parametrize("kernel", ["poly", "cosine", "laplacian"])
 def test_other_kernels(kernel):
     X, y = problem(300, 4, 3)

@@ -56,7 +56,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
     tol : float, default=1e-4
         The fit ends with a Newton step that moves no decision value by more than this.
     max_iter : int, default=100
-        Most Newton steps.
+        Most Newton steps, after those that find a start.
     verbose : bool or int, default=False
         Whether to show a progress bar.
 
@@ -71,7 +71,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
     gamma_ : float
         The gamma in use.
     n_iter_ : int
-        Newton steps taken.
+        Newton steps taken from the start.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 

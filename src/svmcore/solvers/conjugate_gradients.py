@@ -34,17 +34,18 @@ def conjugate_gradients(
     multiply: Callable[[Array], Array],
     precondition: Callable[[Array], Array],
     right: Array,
-    goals: Array | float,
+    goals: Array | float | Callable[[Array], float],
     max_iter: int,
     watch: Callable[[Array], None] | None = None,
 ) -> Iterate:
     """Iterate from zero until each column's residual norm is within its goal.
 
     A is symmetric. If it is indefinite the residual falls erratically, and callers must check it.
-    `watch` gets the residual norms after each step.
+    `goals` may be a function of the solution. `watch` gets the residual norms after each step.
     """
     solution, direction, residual = np.zeros_like(right), np.zeros_like(right), right.copy("K")
-    energy, active = np.zeros(right.shape[1]), column_norms(right) > goals
+    goals_at = goals if callable(goals) else lambda _: goals
+    energy, active = np.zeros(right.shape[1]), column_norms(right) > goals_at(solution)
     n_iter = 0
     while active.any() and n_iter < max_iter:
         smoothed = precondition(residual)
@@ -55,7 +56,7 @@ def conjugate_gradients(
         solution += step * direction
         residual -= step * image
         norms = column_norms(residual)
-        active, n_iter = norms > goals, n_iter + 1
+        active, n_iter = norms > goals_at(solution), n_iter + 1
         if watch:
             watch(norms)
     return Iterate(solution, n_iter, not active.any())

@@ -5,10 +5,12 @@
 At the optimum a = c (Y − P) and Σᵢ aᵢ = 0. Let g = c (Y − P) − a, and let W = R Rᵀ be the loss's
 Hessian in the outputs once b is eliminated. The Newton step is
 
-    δa = g − R z,   where   (I + Rᵀ K R) z = Rᵀ K g,
+    δa = h − R z,   where   (I + Rᵀ K R) z = r,   h = g − R u   and   r = Rᵀ K h − u
 
-which conjugate gradients solve, preconditioned with the same matrix for a low-rank K. The residual
-of that system bounds the step's error in the Hessian's norm.
+for any u. With R u ≈ g, z = 0 stands for a short step, and r is spared the large eigenvalues of K.
+Conjugate gradients solve the system, preconditioned with the same matrix for a low-rank K. Its
+residual bounds the step's error in the Hessian's norm, and the step's own squared norm, the Newton
+decrement, is hᵀ K h + uᵀ u − rᵀ z.
 
 Arrays have a row for each output: one for two classes, else one for each class.
 """
@@ -30,7 +32,7 @@ from svmcore.kernels.pairwise import require_finite
 from svmcore.solvers.conjugate_gradients import column_products, conjugate_gradients
 from svmcore.solvers.gram import Gram
 
-_FORCING = 0.2  # A step's error, as a share of the Newton decrement.
+_FORCING = 0.2  # A step's error, as a share of its norm.
 _SETUP_PRODUCTS = 0.5  # What a step's preconditioner may cost at first.
 _LEAST_UNKNOWNS, _MOST_UNKNOWNS = 256, 4096  # Of the preconditioner: rank × outputs.
 _SLOW_STEP = 24  # Iterations that cost this many preconditioners call for a better one.
@@ -42,6 +44,9 @@ _DRIFT_SHARE = 0.01  # Of the last step; the next is seldom smaller.
 _SKETCH_REMAINDER = 0.2  # A factor that leaves more of the trace gives a useless start.
 _SKETCH_TOL = 0.3  # The sketch's own error is seldom smaller.
 _SKETCH_STEPS = 20
+_FIRST_STIFFNESS = 0.3  # A penalty times what the factor leaves of K(x, x), in the first step.
+_GROWTH, _MOST_GROWTHS = 4, 12  # Of the penalties in a step, which lowers the curvature as much.
+_FLAT = 1e-3  # A curvature times K(x, x) below this is too small to divide by.
 _CHUNK_ENTRIES = 2**20  # Of the scaled factor, while it is multiplied with itself.
 _NEGATIVE = 1e-5  # Well above float32's error in a kernel value.
 _ROUNDING = 1e-13
@@ -114,6 +119,10 @@ class _Curvature:
     def to_root(self, V: Array) -> Array:
         """Return Rᵀ V."""
         return self._project(self.root * (V - self.shift(self.weigh(V))))
+
+    def preimage(self, V: Array, damping: float) -> Array:
+        """Return a Z with R Z ≈ V wherever the curvature is well above `damping`."""
+        return self._project(V * self.root / (self.root**2 + damping))
 
     def _moments(self, features: Array, rows: slice) -> Array:
         """Return the part of [1 F]ᵀ W₀ [1 F] from these rows of the data."""
@@ -211,7 +220,7 @@ class LogisticSolver:
         """
         self._penalties, self._precondition = penalties, None
         if start is None:
-            point = self._first_point()
+            point = self._approach(report)
         else:
             point = _Point(start.coef, self._product(start.coef, False), start.intercept[:, None])
         point, n_iter, converged = self._descend(point, self._product, tol, max_iter, report)
@@ -225,6 +234,20 @@ class LogisticSolver:
     def _sketch_product(self, V: Array, rough: bool) -> Array:
         return combinations(inner_products(V, self._features), self._features)
 
+    def _approach(self, report: Report | None) -> _Point:
+        """Return a start. Far from the optimum all rows have curvature, and large penalties would
+        make the system stiff. So they begin small, and grow with each step."""
+        self._update_factor()
+        stiffness = self._remainder * float(np.mean(self._penalties * np.abs(self.gram.diagonal)))
+        excess = stiffness / _FIRST_STIFFNESS if _FIRST_STIFFNESS < stiffness < math.inf else 1
+        n_steps = min(round(math.log(excess, _GROWTH)), _MOST_GROWTHS)
+        self._penalties = self._penalties / _GROWTH**n_steps
+        point = self._first_point()
+        for _ in range(n_steps):
+            point = self._descend(point, self._product, _SKETCH_TOL, 1, report)[0]
+            self._penalties, self._precondition = self._penalties * _GROWTH, None
+        return point
+
     def _first_point(self) -> _Point:
         """Return the classes' priors, moved towards the solution for F Fᵀ if that is near K."""
         prior, zeros = (
@@ -234,7 +257,6 @@ class LogisticSolver:
         point = _Point(
             zeros, zeros, prior[1:] - prior[0] if len(zeros) == 1 else prior - prior.mean()
         )
-        self._update_factor()
         if self._remainder > _SKETCH_REMAINDER or 4 * len(self._features) > self.gram.size:
             return point
         rough = self._descend(point, self._sketch_product, _SKETCH_TOL, _SKETCH_STEPS, None)[0]
@@ -299,19 +321,24 @@ class LogisticSolver:
         if self.gram.rough_error * curvature.root.max() ** 2 > 1:
             self.gram.demand_float64()
         pull = misfit - point.coef - curvature.weigh(curvature.shift(misfit))
-        pull_image = product(pull, True)
-        right = curvature.to_root(pull_image)
+        guess = curvature.preimage(pull, _FLAT / self.gram.scale)
+        rest = pull - curvature.from_root(guess)
+        rest_image = product(rest, True)
+        right = curvature.to_root(rest_image) - guess
+        ceiling = self._squared_norm(rest, rest_image) + _dot(guess, guess)
+        first_residual = math.sqrt(_dot(right, right))
 
-        # The best step along the gradient gives a lower bound on the Newton decrement.
-        gradient, bend = self._squared_norm(pull, pull_image), _dot(right, right)
-        decrement = gradient / math.sqrt(gradient + bend) if gradient else 0.0
-        goal = np.clip(_FORCING * decrement, _ROUNDING * math.sqrt(bend), math.sqrt(bend) / 2)
+        def goal(z: Array) -> float:
+            decrement = max(ceiling - _dot(z, right.reshape(-1, 1)), 0.0)
+            wanted = _FORCING * math.sqrt(decrement)
+            return min(max(wanted, _ROUNDING * first_residual), first_residual / 2)
 
         self._update_factor()
         # Moving the outputs by δ turns the range of Rᵀ F, which costs up to δ² trace(Rᵀ K R).
         trace = float(curvature.variances() @ np.abs(self.gram.diagonal))
         moved = np.abs(outputs - self._preconditioned_at).max() if self._precondition else 0.0
-        if not self._precondition or moved**2 * max(trace, _STALE) > _STALE:
+        cheap = self.gram.size * (len(outputs) * len(self._features)) ** 2 < _CALL_COST
+        if cheap or not self._precondition or moved**2 * max(trace, _STALE) > _STALE:
             self._precondition = curvature.preconditioner(self._features)
             self._preconditioned_at = outputs
         precondition, shape = self._precondition, right.shape
@@ -330,7 +357,7 @@ class LogisticSolver:
         if not reached or cost > _SLOW_STEP * self.gram.size * self._unknowns**2:
             self._unknowns = min(2 * self._unknowns, _MOST_UNKNOWNS)
 
-        step = pull - curvature.from_root(z.reshape(shape))
+        step = rest - curvature.from_root(z.reshape(shape))
         image = product(step, True)
         self._squared_norm(step, image)
         # A rough product's error spreads over all rows; few get four times their share.
