@@ -22,7 +22,7 @@ def problem(n_rows, n_features, seed=0):
 def iterative(monkeypatch):
     """Treat small problems as too large to factorise."""
     monkeypatch.setattr(ridge, "_ALWAYS_DIRECT", 0)
-    monkeypatch.setattr(ridge, "_LARGEST_DIRECT", 0)
+    monkeypatch.setattr(ridge, "_MATRIX_BYTES", 0)
 
 
 def assert_like_scikit_learn(X, y, Z, weights=None, within=1e-4, **params):
@@ -130,6 +130,27 @@ def test_slow_iterations_give_way_to_the_factorisation(monkeypatch, foreseen):
         monkeypatch.setattr(ridge, "_STEPS_PER_ROOT", 0)
     model = assert_like_scikit_learn(*problem(1000, 6), kernel="rbf", alpha=1e-6, within=1e-6)
     assert (model.n_iter_ == 1) == foreseen
+
+
+@pytest.fixture
+def single_precision(monkeypatch):
+    """Leave room for a float32 matrix of 1,000 rows, but not for a float64 one."""
+    monkeypatch.setattr(ridge, "_MATRIX_BYTES", 4 * 1000**2)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("alpha", [1e-3, [1e-4, 1, 1e-3], [1e-3] * 7])
+def test_a_float32_factor_needs_few_steps(single_precision, kernel, alpha):
+    X, y, Z = problem(1000, 20)
+    y = y[:, None] * np.logspace(-40, 40, np.size(alpha))
+    X[:50], weights = X[50:100], 1.0 + np.arange(1000) % 3
+    model = assert_like_scikit_learn(X, y, Z, weights, kernel=kernel, alpha=np.array(alpha))
+    assert model.n_iter_ < 30
+
+
+def test_iterations_go_on_if_float32_has_no_factor(single_precision, monkeypatch):
+    monkeypatch.setattr(ridge.linalg.lapack, "spotrf", lambda A, **_: (A, 1))
+    assert assert_like_scikit_learn(*problem(1000, 20), kernel="rbf", alpha=1e-3).n_iter_ > 30
 
 
 def test_repeated_rows_without_a_penalty_get_their_mean():

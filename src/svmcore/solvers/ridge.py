@@ -1,9 +1,9 @@
 """Kernel ridge regression: (S K S + α I) z = S y and coef = S z, with S² the weights.
 
 Small systems are factorised. Large ones go to conjugate gradients, preconditioned with F Fᵀ + α I
-for a low-rank factor F (Díaz, Epperly, Frangella, Tropp and Webber 2023). Whenever the iterations
-have cost as much as the next stronger method would, that takes over: twice the rank, and at last
-the factorisation, if the matrix fits.
+for a low-rank factor F (Díaz, Epperly, Frangella, Tropp and Webber 2023). Where the iterations
+would cost more than the next stronger method, that takes over: twice the rank, a float32 Cholesky
+factor of the whole matrix as the preconditioner, and at last the float64 factorisation.
 
 A linear kernel on few features is solved for its slopes, which is quicker, and accurate also where
 unscaled features make the sum over rows cancel.
@@ -18,33 +18,43 @@ import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 
 from svmcore._progress import Report
 from svmcore._threads import BYTE_COST, combinations, inner_products, sleeping_threads
 from svmcore._typing import Array, Matrix
-from svmcore.kernels.pairwise import dense, require_finite
+from svmcore.kernels.pairwise import dense, fits_float32, require_finite
 from svmcore.solvers.conjugate_gradients import column_norms, conjugate_gradients
 from svmcore.solvers.gram import Gram
 
 _ALWAYS_DIRECT = 600  # Rows that factorise in a few milliseconds.
-_LARGEST_DIRECT = 12_000  # Rows whose matrix takes 1.1 GB.
+_MATRIX_BYTES = 8 * 12_000**2  # The most for a whole matrix.
 _WIDEST_PRIMAL = 4096  # Features whose products are still quicker than iterating.
 _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
-_SETUP_PRODUCTS = 12  # What the first preconditioner may cost.
+_SETUP_PRODUCTS, _SETUP_SHARE = 24, 0.1  # What the first preconditioner may cost; of a whole one.
+_LOW_RANK_COST = 4  # For each row and squared rank.
+_GROWTH_SHARE = 0.25  # A doubling that costs this share of the iterations ahead comes first.
 _STEPS_PER_ROOT = 7  # Of the condition number that the preconditioner leaves.
 _LEAST_RANK = 128
 # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
 _TRACE_LEFT = 100
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
-_ROUGH_GAIN = 1e-4  # What float32 products can take off a residual.
+_LEAST_SINGLE_STEPS = 4  # Of a solve with a float32 factor, with the check of its residual.
+_FEW_COLUMNS = 5  # LAPACK packs a factor in the time of so many solves without packing.
+_ROUGH_GAIN = 1e-4  # The most that float32 products can take off a residual.
+_MOST_ROUGH_ERROR = 0.1  # As a share of alpha; the restarts then cost as much as float64.
 _SINGLE = 1e-5  # A shift of this share of the trace outweighs float32's rounding errors.
+_SINGLE_NOISE = 1e-6  # What those take off an eigenvalue of K, as a share of √n K(x, x).
+_BACKGROUND = 1e-10  # Added to all entries, so that a float32 factor has no slow subnormals.
 _ROUNDING = 1e-14
+
+_Preconditioner: TypeAlias = Callable[[Array], Array]
 
 
 class RidgeSolution(NamedTuple):
@@ -109,45 +119,99 @@ def _solve_primal(X: Matrix, targets: Array, alphas: Array, weights: Array) -> R
 
 
 class _System:
+    """The equations, and their solution `z` so far."""
+
     def __init__(self, gram: Gram, targets: Array, alphas: Array, weights: Array) -> None:
         self.gram, self.targets, self.alphas, self.weights = gram, targets, alphas, weights
         self.roots = np.sqrt(weights)[:, None]
         self.right = self.roots * targets
         self.groups = [(alpha, alphas == alpha) for alpha in np.unique(alphas)]
-        n = gram.size
-        self.product_cost = gram.product_cost(len(alphas))
-        self.direct_cost = len(self.groups) * n**3 / 2 if n <= _LARGEST_DIRECT else math.inf
+        self.z, self.residual, self.n_iter = np.zeros(self.right.shape), self.right.copy(), 0
+        self.direct_cost = gram.size**3 / 2 if 8 * gram.size**2 <= _MATRIX_BYTES else math.inf
+
+    @property
+    def product_cost(self) -> float:
+        return self.gram.product_cost(len(self.alphas))
 
     def solve(self, tol: float, max_iter: int, report: Report | None) -> RidgeSolution:
-        direct = (
+        if (
             self.gram.size <= _ALWAYS_DIRECT
-            or self.direct_cost <= _USUAL_PRODUCTS * self.product_cost
+            or len(self.groups) * self.direct_cost <= _USUAL_PRODUCTS * self.product_cost
             or (not self.alphas.all() and self.direct_cost < math.inf)
-        )
-        n_iter = 0
-        if not direct:
-            found = self._iterate(tol, max_iter, report)
-            if found.converged or found.n_iter == max_iter or self.direct_cost == math.inf:
-                return found
-            n_iter = found.n_iter
-        z = np.empty(self.right.shape)
-        shared = self._matrix() if len(self.groups) > 1 else None
-        fresh = self._matrix if shared is None else functools.partial(shared.copy, "F")
-        for alpha, columns in self.groups:
-            z[:, columns] = _solve_dense(fresh, alpha, self.right[:, columns])
-        return RidgeSolution(z, n_iter + 1, True)
+        ):
+            return self._factorise(self.groups)
+        goals, acceptable = self._goals(tol)
+        costs = {alpha: self._single_cost(alpha, columns) for alpha, columns in self.groups}
+        budget = sum(min(cost, self.direct_cost) for cost in costs.values())
+        self._iterate(self._low_rank_stages(budget), goals, max_iter, report)
+        further = [
+            self._iterate_in_single(columns, goals[columns], max_iter - self.n_iter, report)
+            for alpha, columns in self._unsolved(goals, max_iter)
+            if costs[alpha] < self.direct_cost
+        ]
+        self.n_iter += max(further, default=0)
+        if left := self._unsolved(goals, max_iter):
+            if self.direct_cost < math.inf:
+                return self._factorise(left)
+            if budget < math.inf:  # The float32 factor has failed.
+                self._iterate(self._low_rank_stages(math.inf), goals, max_iter, report)
+        converged = bool((np.abs(self.residual).max(axis=0) <= acceptable).all())
+        return RidgeSolution(self.z, self.n_iter, converged)
 
-    def _matrix(self) -> Array:
-        K = self.gram.dense()
+    def _unsolved(self, goals: Array, max_iter: int) -> list[tuple[float, Array]]:
+        """Return the groups that may still have work done."""
+        short = (column_norms(self.residual) > goals) & (self.n_iter < max_iter)
+        return [(alpha, columns) for alpha, columns in self.groups if short[columns].any()]
+
+    def _factorise(self, groups: list[tuple[float, Array]]) -> RidgeSolution:
+        shared = self._matrix() if len(groups) > 1 else None
+        fresh = self._matrix if shared is None else functools.partial(shared.copy, "F")
+        for alpha, columns in groups:
+            self.z[:, columns] = _solve_dense(fresh, alpha, self.right[:, columns])
+        return RidgeSolution(self.z, self.n_iter + 1, True)
+
+    def _matrix(self, dtype: DTypeLike = np.float64) -> Array:
+        K = self.gram.dense(dtype)
         if (self.roots != 1).any():
-            K *= self.roots
-            K *= self.roots.T
+            roots = self.roots.astype(dtype)
+            K *= roots
+            K *= roots.T
         return K
+
+    @functools.cached_property
+    def _single_noise(self) -> Array:
+        return _SINGLE_NOISE * math.sqrt(self.gram.size) * self.weights * np.abs(self.gram.diagonal)
+
+    def _single_cost(self, alpha: float, columns: Array) -> float:
+        """Estimate the cost of a solve that is preconditioned by a float32 factor."""
+        gram, n, width = self.gram, self.gram.size, int(columns.sum())
+        if 4 * n**2 > _MATRIX_BYTES or not fits_float32(gram.operator, gram.scale, alpha):
+            return math.inf
+        steps = _LEAST_SINGLE_STEPS + _STEPS_PER_ROOT * math.sqrt(self._single_noise.mean() / alpha)
+        return n**3 / 4 + steps * (2 * gram.product_cost(width) + n**2 * (4 * BYTE_COST + width))
+
+    def _iterate_in_single(
+        self, columns: Array, goals: Array, max_iter: int, report: Report | None
+    ) -> int:
+        """Solve for the columns of one alpha, unless float32 has no factor. Returns the steps."""
+        part = _System(self.gram, self.targets[:, columns], self.alphas[columns], self.weights)
+        A, shifts = self._matrix(np.float32), np.maximum(self._single_noise, part.alphas[0])
+        np.fill_diagonal(A, A.diagonal() + shifts)
+        A += _BACKGROUND * np.abs(A.diagonal()).min()
+        factor, failed = linalg.lapack.spotrf(A, lower=1, clean=0, overwrite_a=1)
+        if failed:
+            return 0
+        self.gram.demand_float64()
+        patience = min(self.direct_cost / part.product_cost, max_iter)
+        stage = functools.partial(_solve_single, factor), patience
+        part._iterate([stage], goals, max_iter, report)
+        self.z[:, columns], self.residual[:, columns] = part.z, part.residual
+        return part.n_iter
 
     def _multiply(self, Z: Array, rough: bool = True) -> Array:
         return self.roots * self.gram.product(self.roots * Z, rough) + self.alphas * Z
 
-    def _preconditioner(self, max_rank: int) -> tuple[Callable[[Array], Array], int, float]:
+    def _preconditioner(self, max_rank: int) -> tuple[_Preconditioner, int, float]:
         """Return R ↦ s (F Fᵀ + s I)⁻¹ R by Woodbury's identity, F's rank and the steps to expect.
 
         Any shift s between α and the norm of K − F Fᵀ gives the same condition number, and a large
@@ -189,43 +253,72 @@ class _System:
         floor = 100 * _ROUNDING * column_norms(self.right) + np.finfo(float).tiny
         return np.maximum(tol * spread * margin, floor), np.maximum(tol * spread, floor)
 
+    def _low_rank_stages(self, budget: float) -> Iterator[tuple[_Preconditioner, float]]:
+        """Yield ever stronger preconditioners and their steps, while those may beat the budget."""
+        n = self.gram.size
+        setup_cost = min(_SETUP_PRODUCTS * self.product_cost, _SETUP_SHARE * budget)
+        max_rank = max(_LEAST_RANK, int(math.sqrt(setup_cost / (_LOW_RANK_COST * n))))
+        while True:
+            precondition, rank, expected = self._preconditioner(max_rank)
+            step_cost = self.product_cost + 16 * BYTE_COST * n * rank
+            ahead, doubling = expected * step_cost, _LOW_RANK_COST * n * (2.0 * rank) ** 2
+            # Twice the rank at best halves the steps.
+            if not (max_rank == rank < self.gram.largest_rank and doubling + ahead / 2 < budget):
+                if ahead <= budget:
+                    yield precondition, budget / step_cost
+                return
+            if doubling > _GROWTH_SHARE * ahead:
+                yield precondition, max(doubling / step_cost, 2 * expected)
+            del precondition  # Frees the factor before the next one is made.
+            max_rank *= 2
+
+    def _reachable_share(self) -> Array | float:
+        """Return the share of a residual r that rough products leave: they err on a z of r / α."""
+        error = self.gram.rough_error
+        return np.maximum(error / (2 * self.alphas), _ROUGH_GAIN) if error else 0.0
+
     @sleeping_threads()
-    def _iterate(self, tol: float, max_iter: int, report: Report | None) -> RidgeSolution:
-        gram, n = self.gram, self.gram.size
-        goals, acceptable = self._goals(tol)
-        if gram.rough_error > self.alphas.min() / 4:
+    def _iterate(
+        self,
+        stages: Iterable[tuple[_Preconditioner, float]],
+        goals: Array,
+        max_iter: int,
+        report: Report | None,
+    ) -> None:
+        """Go on with each preconditioner until a run of conjugate gradients uses up its steps."""
+        gram = self.gram
+        if gram.rough_error > _MOST_ROUGH_ERROR * self.alphas.min():
             gram.demand_float64()
         watch = (lambda norms: report(0, float((norms / goals).max()))) if report else None
+        for precondition, patience in stages:
+            reached = True
+            while reached:
+                norms = column_norms(self.residual)
+                aims = np.maximum(0.9 * goals, self._reachable_share() * norms)
+                allowed = int(min(patience, max_iter - self.n_iter))
+                move, n_iter, reached = conjugate_gradients(
+                    self._multiply, precondition, self.residual, aims, allowed, watch
+                )
+                self.z, self.n_iter = self.z + move, self.n_iter + n_iter
+                self.residual = self.right - self._multiply(self.z, rough=False)
+                gap = (column_norms(self.residual) / goals).max()
+                if not gap > 1 or self.n_iter == max_iter:
+                    return
+                if reached and gap > (norms / goals).max() / 4:
+                    if not gram.rough_error:
+                        return  # Rounding errors are all that is left.
+                    gram.demand_float64()
+            del precondition
 
-        z, residual, n_iter = np.zeros(self.right.shape), self.right, 0
-        max_rank = max(_LEAST_RANK, int(math.sqrt(_SETUP_PRODUCTS * self.product_cost / (2 * n))))
-        precondition, rank, expected = self._preconditioner(max_rank)
-        while (gap := (column_norms(residual) / goals).max()) > 1 and n_iter < max_iter:
-            doubling_cost = 2.0 * n * (2 * rank) ** 2
-            can_grow = max_rank == rank < gram.largest_rank and doubling_cost < self.direct_cost / 2
-            step_cost = self.product_cost + 16 * BYTE_COST * n * rank
-            patience = (doubling_cost if can_grow else self.direct_cost) / step_cost
-            if not can_grow and expected > max(patience, _USUAL_PRODUCTS):
-                break
-            allowed = int(min(max(patience, _USUAL_PRODUCTS), max_iter - n_iter))
 
-            gain = _ROUGH_GAIN if gram.rough_error else 0.0
-            aims = np.maximum(0.9 * goals, gain * column_norms(residual))
-            step = conjugate_gradients(self._multiply, precondition, residual, aims, allowed, watch)
-            z, n_iter = z + step.solution, n_iter + step.n_iter
-            residual = self.right - self._multiply(z, rough=False)
-
-            if step.reached and not (column_norms(residual) / goals).max() < max(gap / 4, 1):
-                if not gram.rough_error:
-                    break  # Rounding errors are all that is left.
-                gram.demand_float64()
-            elif not step.reached and n_iter < max_iter:
-                if not can_grow:
-                    break
-                del precondition  # Frees the factor before the next one is made.
-                max_rank *= 2
-                precondition, rank, expected = self._preconditioner(max_rank)
-        return RidgeSolution(z, n_iter, bool((np.abs(residual).max(axis=0) <= acceptable).all()))
+def _solve_single(factor: Array, right: Array) -> Array:
+    """Solve L Lᵀ z = right in float32."""
+    units = np.abs(right).max(axis=0) + np.finfo(float).tiny
+    scaled = (right / units).astype(np.float32)
+    if len(units) > _FEW_COLUMNS:
+        return units * linalg.lapack.spotrs(factor, scaled, lower=1)[0]
+    triangular = functools.partial(linalg.blas.strsv, factor, lower=1)
+    return units * np.column_stack([triangular(triangular(b), trans=1) for b in scaled.T])
 
 
 def _solve_dense(fresh: Callable[[], Array], alpha: float, right: Array) -> Array:
