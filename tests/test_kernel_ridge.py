@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from svmcore import KernelRidge
 from svmcore.kernels.pairwise import KERNEL_NAMES
-from svmcore.solvers import gram, ridge
+from svmcore.solvers import gram, ridge, ridge_preconditioners
 
 
 def problem(n_rows, n_features, seed=0):
@@ -127,7 +127,7 @@ def test_precomputed_iteratively(iterative, dtype, weights):
 def test_slow_iterations_give_way_to_the_factorisation(monkeypatch, foreseen):
     monkeypatch.setattr(ridge, "_USUAL_PRODUCTS", 3)
     if not foreseen:
-        monkeypatch.setattr(ridge, "_STEPS_PER_ROOT", 0)
+        monkeypatch.setattr(ridge_preconditioners, "_STEPS_PER_ROOT", 0)
     model = assert_like_scikit_learn(*problem(1000, 6), kernel="rbf", alpha=1e-6, within=1e-6)
     assert (model.n_iter_ == 1) == foreseen
 

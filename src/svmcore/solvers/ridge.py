@@ -19,18 +19,25 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 
 from svmcore._progress import Report
-from svmcore._threads import BYTE_COST, combinations, inner_products, sleeping_threads
+from svmcore._threads import BYTE_COST, sleeping_threads
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.pairwise import dense, fits_float32, require_finite
 from svmcore.solvers.conjugate_gradients import column_norms, conjugate_gradients
 from svmcore.solvers.gram import Gram
+from svmcore.solvers.ridge_preconditioners import (
+    ROUNDING,
+    Preconditioner,
+    Sketch,
+    single_factor,
+    single_steps,
+)
 
 _ALWAYS_DIRECT = 600  # Rows that factorise in a few milliseconds.
 _MATRIX_BYTES = 8 * 12_000**2  # The most for a whole matrix.
@@ -39,22 +46,12 @@ _USUAL_PRODUCTS = 40  # What an iterative solve costs, preconditioner included.
 _SETUP_PRODUCTS, _SETUP_SHARE = 24, 0.1  # What the first preconditioner may cost; of a whole one.
 _LOW_RANK_COST = 4  # For each row and squared rank.
 _GROWTH_SHARE = 0.25  # A doubling that costs this share of the iterations ahead comes first.
-_STEPS_PER_ROOT = 7  # Of the condition number that the preconditioner leaves.
 _LEAST_RANK = 128
-# In alphas. The remainder's norm, a small share of its trace, is then near alpha.
-_TRACE_LEFT = 100
 _ALPHAS_AT_ONCE = 16  # Each holds a rank × rank matrix.
+_SHARED_STEPS, _LIKE_ALPHAS = 20, 5  # Beyond so many steps, only alphas within this factor share.
 _LEAST_MARGIN = 0.01  # The bound for new points is far from tight where it asks for more.
-_LEAST_SINGLE_STEPS = 4  # Of a solve with a float32 factor, with the check of its residual.
-_FEW_COLUMNS = 5  # LAPACK packs a factor in the time of so many solves without packing.
 _ROUGH_GAIN = 1e-4  # The most that float32 products can take off a residual.
 _MOST_ROUGH_ERROR = 0.1  # As a share of alpha; the restarts then cost as much as float64.
-_SINGLE = 1e-5  # A shift of this share of the trace outweighs float32's rounding errors.
-_SINGLE_NOISE = 1e-6  # What those take off an eigenvalue of K, as a share of √n K(x, x).
-_BACKGROUND = 1e-10  # Added to all entries, so that a float32 factor has no slow subnormals.
-_ROUNDING = 1e-14
-
-_Preconditioner: TypeAlias = Callable[[Array], Array]
 
 
 class RidgeSolution(NamedTuple):
@@ -81,8 +78,8 @@ def solve_ridge(
 ) -> RidgeSolution:
     """Solve for each column of `targets` with its own alpha. Weights are positive.
 
-    Columns share the low-rank factor and every product, so a path of alphas is best solved by
-    repeating the target.
+    Columns share the low-rank factor and, where that pays, the products. So a path of alphas is
+    best solved by repeating the target.
     """
     weights = np.ones(gram.size) if weights is None else weights
     alphas, weights = alphas / weights.mean(), weights / weights.mean()
@@ -127,6 +124,7 @@ class _System:
         self.right = self.roots * targets
         self.groups = [(alpha, alphas == alpha) for alpha in np.unique(alphas)]
         self.z, self.residual, self.n_iter = np.zeros(self.right.shape), self.right.copy(), 0
+        self.sketch: Sketch | None = None
         self.direct_cost = gram.size**3 / 2 if 8 * gram.size**2 <= _MATRIX_BYTES else math.inf
 
     @property
@@ -143,6 +141,11 @@ class _System:
         goals, acceptable = self._goals(tol)
         costs = {alpha: self._single_cost(alpha, columns) for alpha, columns in self.groups}
         budget = sum(min(cost, self.direct_cost) for cost in costs.values())
+        if self.sketch is None:
+            self._draw_sketch(self._first_rank(budget))
+        hardest = self.alphas <= _LIKE_ALPHAS * self.alphas.min()
+        if not hardest.all() and self._steps() > _SHARED_STEPS:
+            return self._solve_apart(hardest, tol, max_iter, report)
         self._iterate(self._low_rank_stages(budget), goals, max_iter, report)
         further = [
             self._iterate_in_single(columns, goals[columns], max_iter - self.n_iter, report)
@@ -156,6 +159,22 @@ class _System:
             if budget < math.inf:  # The float32 factor has failed.
                 self._iterate(self._low_rank_stages(math.inf), goals, max_iter, report)
         converged = bool((np.abs(self.residual).max(axis=0) <= acceptable).all())
+        return RidgeSolution(self.z, self.n_iter, converged)
+
+    def _part(self, columns: Array) -> _System:
+        return _System(self.gram, self.targets[:, columns], self.alphas[columns], self.weights)
+
+    def _solve_apart(
+        self, hardest: Array, tol: float, max_iter: int, report: Report | None
+    ) -> RidgeSolution:
+        """Solve for these columns apart from the others, handing the sketch along."""
+        converged = True
+        for columns in (~hardest, hardest):  # The hardest may turn all later products to float64.
+            part = self._part(columns)
+            part.sketch, self.sketch = self.sketch, None
+            self.z[:, columns], n_iter, solved, _ = part.solve(tol, max_iter, report)
+            self.sketch, self.n_iter = part.sketch, max(self.n_iter, n_iter)
+            converged = converged and solved
         return RidgeSolution(self.z, self.n_iter, converged)
 
     def _unsolved(self, goals: Array, max_iter: int) -> list[tuple[float, Array]]:
@@ -178,99 +197,67 @@ class _System:
             K *= roots.T
         return K
 
-    @functools.cached_property
-    def _single_noise(self) -> Array:
-        return _SINGLE_NOISE * math.sqrt(self.gram.size) * self.weights * np.abs(self.gram.diagonal)
-
     def _single_cost(self, alpha: float, columns: Array) -> float:
         """Estimate the cost of a solve that is preconditioned by a float32 factor."""
         gram, n, width = self.gram, self.gram.size, int(columns.sum())
         if 4 * n**2 > _MATRIX_BYTES or not fits_float32(gram.operator, gram.scale, alpha):
             return math.inf
-        steps = _LEAST_SINGLE_STEPS + _STEPS_PER_ROOT * math.sqrt(self._single_noise.mean() / alpha)
+        steps = single_steps(self.weights * gram.diagonal, alpha)
         return n**3 / 4 + steps * (2 * gram.product_cost(width) + n**2 * (4 * BYTE_COST + width))
 
     def _iterate_in_single(
         self, columns: Array, goals: Array, max_iter: int, report: Report | None
     ) -> int:
         """Solve for the columns of one alpha, unless float32 has no factor. Returns the steps."""
-        part = _System(self.gram, self.targets[:, columns], self.alphas[columns], self.weights)
-        A, shifts = self._matrix(np.float32), np.maximum(self._single_noise, part.alphas[0])
-        np.fill_diagonal(A, A.diagonal() + shifts)
-        A += _BACKGROUND * np.abs(A.diagonal()).min()
-        factor, failed = linalg.lapack.spotrf(A, lower=1, clean=0, overwrite_a=1)
-        if failed:
+        part = self._part(columns)
+        if not (precondition := single_factor(self._matrix(np.float32), float(part.alphas[0]))):
             return 0
         self.gram.demand_float64()
-        patience = min(self.direct_cost / part.product_cost, max_iter)
-        stage = functools.partial(_solve_single, factor), patience
-        part._iterate([stage], goals, max_iter, report)
+        part._iterate(
+            [(precondition, self.direct_cost / part.product_cost)], goals, max_iter, report
+        )
         self.z[:, columns], self.residual[:, columns] = part.z, part.residual
         return part.n_iter
 
     def _multiply(self, Z: Array, rough: bool = True) -> Array:
         return self.roots * self.gram.product(self.roots * Z, rough) + self.alphas * Z
 
-    def _preconditioner(self, max_rank: int) -> tuple[_Preconditioner, int, float]:
-        """Return R ↦ s (F Fᵀ + s I)⁻¹ R by Woodbury's identity, F's rank and the steps to expect.
-
-        Any shift s between α and the norm of K − F Fᵀ gives the same condition number, and a large
-        one lets F be float32.
-        """
-        trace = float(self.weights @ np.abs(self.gram.diagonal)) or 1.0
-        tolerance = _TRACE_LEFT * self.alphas.min() / trace
-        F, remainder = self.gram.low_rank(max_rank, tolerance, self.weights)
-        if not F.size:
-            return np.copy, 0, 0.0
-        F *= self.roots
-        # The last columns of F are a little smaller than what the next ones would have removed.
-        left = min(np.median(column_norms(F[:, -16:])) ** 2, remainder * trace)
-        shifts = [
-            max(alpha, min(left, _SINGLE * trace), _ROUNDING * trace) for alpha, _ in self.groups
-        ]
-        single = self.gram.rough_error and min(shifts) >= _SINGLE * trace
-        features = F.T.astype(np.float32) if single else F.T
-        inner = inner_products(features, features)
-        factors = [
-            linalg.cho_factor(inner + shift * np.eye(len(inner)), check_finite=False)
-            for shift in shifts
-        ]
-
-        def precondition(R: Array) -> Array:
-            small = inner_products(R.T.astype(features.dtype, copy=False), features)
-            for factor, (_, columns) in zip(factors, self.groups, strict=True):
-                small[columns] = linalg.cho_solve(factor, small[columns].T, check_finite=False).T
-            return R - combinations(small, features).T
-
-        condition = 1 + left / max(self.alphas.min(), _ROUNDING * trace)
-        return precondition, len(features), _STEPS_PER_ROOT * math.sqrt(condition)
-
     def _goals(self, tol: float) -> tuple[Array, Array]:
         """Return the residual norms to aim for, and the errors in a fitted value to accept."""
         mean = self.weights @ self.targets / self.gram.size
         spread = column_norms(self.roots * (self.targets - mean)) / math.sqrt(self.gram.size)
         margin = np.clip(2 * np.sqrt(self.alphas / self.gram.scale), _LEAST_MARGIN, 1)
-        floor = 100 * _ROUNDING * column_norms(self.right) + np.finfo(float).tiny
+        floor = 100 * ROUNDING * column_norms(self.right) + np.finfo(float).tiny
         return np.maximum(tol * spread * margin, floor), np.maximum(tol * spread, floor)
 
-    def _low_rank_stages(self, budget: float) -> Iterator[tuple[_Preconditioner, float]]:
+    def _first_rank(self, budget: float) -> int:
+        cost = min(_SETUP_PRODUCTS * self.product_cost, _SETUP_SHARE * budget)
+        return max(_LEAST_RANK, int(math.sqrt(cost / (_LOW_RANK_COST * self.gram.size))))
+
+    @sleeping_threads()
+    def _draw_sketch(self, max_rank: int) -> None:
+        least_alpha = self.sketch.least_alpha if self.sketch else self.alphas.min()
+        self.sketch = None  # Frees the last factor before the next one is made.
+        self.sketch = Sketch(self.gram, self.weights, least_alpha, max_rank)
+
+    def _steps(self) -> float:
+        assert self.sketch
+        return self.sketch.steps(self.alphas.min())
+
+    def _low_rank_stages(self, budget: float) -> Iterator[tuple[Preconditioner, float]]:
         """Yield ever stronger preconditioners and their steps, while those may beat the budget."""
-        n = self.gram.size
-        setup_cost = min(_SETUP_PRODUCTS * self.product_cost, _SETUP_SHARE * budget)
-        max_rank = max(_LEAST_RANK, int(math.sqrt(setup_cost / (_LOW_RANK_COST * n))))
-        while True:
-            precondition, rank, expected = self._preconditioner(max_rank)
+        while self.sketch:
+            n, rank, steps = self.gram.size, self.sketch.rank, self._steps()
             step_cost = self.product_cost + 16 * BYTE_COST * n * rank
-            ahead, doubling = expected * step_cost, _LOW_RANK_COST * n * (2.0 * rank) ** 2
+            ahead, doubling = steps * step_cost, _LOW_RANK_COST * n * (2.0 * rank) ** 2
             # Twice the rank at best halves the steps.
-            if not (max_rank == rank < self.gram.largest_rank and doubling + ahead / 2 < budget):
+            if not (self.sketch.can_grow and doubling + ahead / 2 < budget):
                 if ahead <= budget:
-                    yield precondition, budget / step_cost
+                    yield self.sketch.preconditioner(self.groups), budget / step_cost
                 return
             if doubling > _GROWTH_SHARE * ahead:
-                yield precondition, max(doubling / step_cost, 2 * expected)
-            del precondition  # Frees the factor before the next one is made.
-            max_rank *= 2
+                yield self.sketch.preconditioner(self.groups), max(doubling / step_cost, 2 * steps)
+            self._draw_sketch(2 * rank)
 
     def _reachable_share(self) -> Array | float:
         """Return the share of a residual r that rough products leave: they err on a z of r / α."""
@@ -280,7 +267,7 @@ class _System:
     @sleeping_threads()
     def _iterate(
         self,
-        stages: Iterable[tuple[_Preconditioner, float]],
+        stages: Iterable[tuple[Preconditioner, float]],
         goals: Array,
         max_iter: int,
         report: Report | None,
@@ -309,16 +296,6 @@ class _System:
                         return  # Rounding errors are all that is left.
                     gram.demand_float64()
             del precondition
-
-
-def _solve_single(factor: Array, right: Array) -> Array:
-    """Solve L Lᵀ z = right in float32."""
-    units = np.abs(right).max(axis=0) + np.finfo(float).tiny
-    scaled = (right / units).astype(np.float32)
-    if len(units) > _FEW_COLUMNS:
-        return units * linalg.lapack.spotrs(factor, scaled, lower=1)[0]
-    triangular = functools.partial(linalg.blas.strsv, factor, lower=1)
-    return units * np.column_stack([triangular(triangular(b), trans=1) for b in scaled.T])
 
 
 def _solve_dense(fresh: Callable[[], Array], alpha: float, right: Array) -> Array:
