@@ -53,7 +53,7 @@ def _held_out_sums(path: Path, model: Any, coefficients: list[Array]) -> list[Ar
 
 
 def _ridge(path: Path) -> Iterator[Fitted]:
-    """All alphas share the kernel matrix, or its low-rank factor and every product with it."""
+    """All alphas share the kernel matrix, or its low-rank factor."""
     base, alphas = variant(path.model, {}), [member["alpha"] for member in path.members]
     solutions = base._solve(path.X, path.y, path.sample_weight, alphas)
     sums = None

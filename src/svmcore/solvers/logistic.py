@@ -65,6 +65,7 @@ class LogisticSolution(NamedTuple):
     intercept: Array
     n_iter: int
     converged: bool
+    mean_penalty: float
 
 
 def probabilities(outputs: Array) -> Array:
@@ -219,14 +220,11 @@ class LogisticSolver:
         `penalties` are the positive cᵢ; `start` may be the solution for other ones.
         """
         self._penalties, self._precondition = penalties, None
-        if start is None:
-            point = self._approach(report)
-        else:
-            point = _Point(start.coef, self._product(start.coef, False), start.intercept[:, None])
+        point = self._approach(start, report)
         point, n_iter, converged = self._descend(point, self._product, tol, max_iter, report)
         if not converged and n_iter < max_iter and self._remainder == math.inf:
             raise ValueError(NOT_CONVEX)
-        return LogisticSolution(point.coef, point.intercept[:, 0], n_iter, converged)
+        return LogisticSolution(point.coef, point.intercept[:, 0], n_iter, converged, penalties.mean())
 
     def _product(self, V: Array, rough: bool) -> Array:
         return np.ascontiguousarray(self.gram.product(V.T, rough).T)
@@ -234,15 +232,23 @@ class LogisticSolver:
     def _sketch_product(self, V: Array, rough: bool) -> Array:
         return combinations(inner_products(V, self._features), self._features)
 
-    def _approach(self, report: Report | None) -> _Point:
-        """Return a start. Far from the optimum all rows have curvature, and large penalties would
-        make the system stiff. So they begin small, and grow with each step."""
+    def _approach(self, start: LogisticSolution | None, report: Report | None) -> _Point:
+        """Return a point near the optimum.
+
+        Far from it all rows have curvature, and large penalties would make the system stiff. So
+        they begin small, and grow with each step.
+        """
         self._update_factor()
         stiffness = self._remainder * float(np.mean(self._penalties * np.abs(self.gram.diagonal)))
         excess = stiffness / _FIRST_STIFFNESS if _FIRST_STIFFNESS < stiffness < math.inf else 1
+        if start is not None:
+            excess = min(excess, max(self._penalties.mean() / start.mean_penalty / _GROWTH, 1))
         n_steps = min(round(math.log(excess, _GROWTH)), _MOST_GROWTHS)
         self._penalties = self._penalties / _GROWTH**n_steps
-        point = self._first_point()
+        if start is None:
+            point = self._first_point()
+        else:
+            point = _Point(start.coef, self._product(start.coef, False), start.intercept[:, None])
         for _ in range(n_steps):
             point = self._descend(point, self._product, _SKETCH_TOL, 1, report)[0]
             self._penalties, self._precondition = self._penalties * _GROWTH, None
