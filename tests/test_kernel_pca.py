@@ -184,6 +184,7 @@ def test_the_rate_decides_whether_lapack_takes_over(gaps, hopeless):
 def test_an_abandoned_iteration_still_gives_the_leading_values(monkeypatch):
     monkeypatch.setattr(eigen, "_patience", lambda gram, count: 20)
     monkeypatch.setattr(eigen, "_ACCELERATION", 0)
+    monkeypatch.setattr(eigen, "_LANCZOS_ROWS", 0)
     X = np.random.default_rng(0).normal(size=(1100, 10))
     ours, theirs = (
         cls(5, kernel="rbf", gamma=0.5, **options).fit(X)

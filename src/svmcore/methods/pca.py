@@ -65,7 +65,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     tol : float, default=0
         Largest ‖K v − λ v‖ / λ of the iterative method; 0 means 1e-8.
     max_iter : int, default=None
-        Most products with the kernel matrix; None means 500.
+        Most products with the kernel matrix, for each component; None means 500.
     iterated_power : int or "auto", default="auto"
         Has no effect: iterations go on until `tol` is met.
     remove_zero_eig : bool, default=False
@@ -93,7 +93,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     gamma_ : float
         The gamma in use.
     n_iter_ : int
-        Products with the kernel matrix; a direct method counts as one.
+        Products with the kernel matrix, for each component; a direct method counts as one.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 

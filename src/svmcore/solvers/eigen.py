@@ -38,7 +38,7 @@ _STEEP, _STEEP_STEPS, _FLAT_STEPS = 0.1, 9, 18
 # After this share of LAPACK's cost the steps' rate tells; later it rises by about this factor.
 _TELLING_SHARE, _ACCELERATION = 0.2, 2
 # Up to these rows, of cheap entries and of costly ones, Lanczos on the stored matrix is quicker.
-_LANCZOS_ROWS, _COSTLY_LANCZOS_ROWS, _COSTLY_ENTRY = 1000, 2000, 100
+_LANCZOS_ROWS, _COSTLY_LANCZOS_ROWS, _COSTLY_ENTRY = 1500, 3000, 100
 _SPARE = 4  # Extra Ritz vectors, which widen the gap below the wanted ones.
 _BLOCKS = 6  # The basis restarts when it holds this many blocks.
 _SETUP_PRODUCTS = 0.5  # What the low-rank factor may cost.

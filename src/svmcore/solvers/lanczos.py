@@ -1,12 +1,13 @@
 """The leading eigenpairs of H K H for a stored K, by ARPACK.
 
 One Krylov sequence sees only one vector of a repeated eigenvalue. So a second one searches the
-space that the answer leaves, and any sign of a tie leaves the problem to a block method.
+space that the answer leaves, and a larger eigenvalue there leaves the problem to a block method.
 """
 
 from __future__ import annotations
 
 import inspect
+import math
 
 import numpy as np
 from scipy.linalg import blas
@@ -17,7 +18,7 @@ from svmcore._typing import Array
 
 _MOST_RESTARTS = 30  # About as many products as the block method may need.
 _SEARCH_TOL = 1e-4  # An eigenvalue's error is about the square of its residual.
-_TIE = 1e-7  # As a share of the eigenvalue.
+_TIE = 1e-7  # Values this close, as a share of one, call for a search to the full tolerance.
 _LEAST_VALUE = 1e-10  # In largest entries times rows. Below it, null vectors mix in.
 # Where a sequence breaks down, ARPACK draws a new vector. Older SciPy takes no seed for it.
 _SEEDED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
@@ -25,9 +26,9 @@ _SEEDED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
 
 @sleeping_threads()
 def lanczos_pairs(
-    K: Array, count: int, tol: float, max_products: int
+    K: Array, count: int, tol: float, max_iter: int
 ) -> tuple[Array, Array, Array, int] | None:
-    """Return falling values, their vectors v, the mean of each K v and the number of products.
+    """Return falling values, their vectors v, the mean of each K v and the products for each.
 
     K is column-major. Returns None if the answer is in doubt.
     """
@@ -53,9 +54,13 @@ def lanczos_pairs(
         values, vectors = leading(constant, count, tol)
         if not values[-1] > _LEAST_VALUE * n:
             return None
-        following = leading(np.vstack([constant, vectors.T]), 1, _SEARCH_TOL)[0]
+        known = np.vstack([constant, vectors.T])
+        following = leading(known, 1, _SEARCH_TOL)[0]
+        if (np.append(values[1:], following) > (1 - _TIE) * values).any():
+            following = leading(known, 1, tol)[0]
     except ArpackError:
         return None
-    if n_products > max_products or (np.append(values[1:], following) > (1 - _TIE) * values).any():
+    n_iter = math.ceil(n_products / count)
+    if n_iter > max_iter or following[0] > (1 + tol) * values[-1]:
         return None
-    return scale * values, vectors, K.mean(axis=0) @ vectors, n_products
+    return scale * values, vectors, K.mean(axis=0) @ vectors, n_iter
