@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from svm_cases import assert_identical, each_classifier, make_data, rbf
 
 from svmcore import SVC, NuSVC
+from svmcore.solvers import folds
 from svmcore.solvers.probability import couple, fit_sigmoids
 
 
@@ -135,3 +136,17 @@ def test_predict_proba_needs_a_calibrated_fit():
     assert not hasattr(model, "predict_log_proba")
     with pytest.raises(NotFittedError, match="fitted with probability=False"):
         model.set_params(probability=True).predict_proba(X)
+
+
+@pytest.mark.parametrize("estimator", [SVC, NuSVC])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_folds_that_share_a_table_give_the_same_probabilities(monkeypatch, estimator, n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(450, 300)), np.arange(450) % n_classes
+    X[:, :20] += y[:, None] / 3
+    X[:30], weights = X[30:60], np.arange(450) // 7 % 3
+    model, found = estimator(probability=True, random_state=0, tol=1e-7), []
+    for tabled in (False, True):
+        monkeypatch.setattr(folds, "_tables_pay", lambda *_, answer=tabled: answer)
+        found.append(model.fit(X, y, weights).predict_proba(X))
+    assert_allclose(*found, atol=1e-6)

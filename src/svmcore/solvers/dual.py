@@ -148,6 +148,15 @@ class Solutions(Start):
     entries: Array  # kernel values computed
     seconds_in_apply: Array
 
+    @classmethod
+    def at_start(cls, start: Start) -> Solutions:
+        """Return problems on which no work is done yet, to `update`. It reuses the arrays."""
+        count = len(start.rounding)
+        outcome, steps, entries = np.zeros((3, count), dtype=np.int64)
+        outcome[:] = Outcome.STEP_LIMIT
+        figures = np.zeros((count, 2)), np.full(count, np.inf), outcome, steps, entries
+        return cls(start.beta, start.outputs, start.rounding, *figures, np.zeros(count))
+
     def take(self, problems: DualProblems, chosen: Array) -> Start:
         """Return the starting point for ``problems.take(chosen)``."""
         at = problems.variables(chosen)

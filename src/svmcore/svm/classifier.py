@@ -19,6 +19,7 @@ from svmcore._weights import check_weights, class_weights
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.pairwise import dense
 from svmcore.solvers.dual import DualProblems, Solutions, offsets_of
+from svmcore.solvers.folds import solve_folds
 from svmcore.solvers.probability import couple, fit_sigmoids
 from svmcore.svm import pairs
 from svmcore.svm.base import KernelSVM, Machines, Training
@@ -129,7 +130,8 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
             problems.total(positive)[copies],
         )
         folds = self._pair_problems(rows, weights)
-        solved = self._solve(operator, folds, full.take(problems, copies), self._settings())
+        start = full.take(problems, copies)
+        solved = solve_folds(self._solve, operator, folds, _FOLDS, start, self._settings())
 
         def decisions(batch: DualProblems, solutions: Solutions) -> Array:
             intercept = batch.spread(solutions.multipliers.mean(axis=1))
