@@ -23,7 +23,7 @@ from svmcore._threads import in_parts, sleeping_threads
 from svmcore.solvers.design import BLAS_ADVANTAGE, Design
 from svmcore.solvers.linear_problem import Goal, LinearProblem, LinearSolution, Watch, inner
 from svmcore.solvers.newton import solve_newton
-from svmcore.solvers.newton_system import LARGEST_ORDER, factor_cost
+from svmcore.solvers.newton_system import LARGEST_ORDER, TALL, factor_cost
 
 #: Newton steps in a typical solve with a squared loss, and with a kinked one.
 SMOOTH_STEPS, KINKED_STEPS = 10, 60
@@ -31,6 +31,9 @@ SMOOTH_STEPS, KINKED_STEPS = 10, 60
 STEP_PASSES, CG_PASSES = 1.0, 30.0
 #: With fewer rows than columns, whatever slows descent slows conjugate gradients too.
 WIDE_CG_PASSES = 100.0
+#: With a squared loss, the taller the data, the fewer they need in all: this many times the columns
+#: for each row. They cost so much more if other problems have taken the threads.
+TALL_PASSES, LEAST_TALL_PASSES, SHARED_THREADS = 350, 35, 1.6
 #: Where a Newton step costs as much as they do, so many epochs may stand in for it.
 STEP_EPOCHS = 10
 #: An entry of a dense row costs descent as much as this many multiplications cost BLAS.
@@ -94,10 +97,13 @@ def call_passes(design: Design, n_problems: int = 1) -> float:
 
 def _budget(problem: LinearProblem, goal: Goal, n_problems: int) -> float:
     passes = newton_passes(problem.design, problem.softness > 0)
+    design = problem.design
+    if problem.softness and design.is_sparse and design.size >= TALL * design.width:
+        tall = max(TALL_PASSES * design.width / design.size, LEAST_TALL_PASSES)
+        return min(passes, tall * (1 if n_problems == 1 else SHARED_THREADS))
     # A goal without a gap comes from a kernel SVM, and descent would repeat SMO's failure.
     if problem.softness or goal.relative_gap == np.inf:
         return passes
-    design = problem.design
     # Where a row's whole weight hardly moves its own output, most go straight to a bound.
     soft = inner(design.norms, problem.weight) <= SOFT * design.width * np.abs(problem.target).sum()
     return max(passes, KINKED_STEPS * STEP_PASSES * soft) + call_passes(design, n_problems)

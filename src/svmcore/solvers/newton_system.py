@@ -45,6 +45,8 @@ TRIAL_SHARE, LEAST_TRIAL_STEPS = 0.5, 10
 CG_CALL_COST, FACTOR_ENTRY_COST = 1.5e6, 150
 #: The full diagonal would spread the many eigenvalues that equal P (Hsia, Chiang and Lin 2018).
 DIAGONAL_SHARE = 0.01
+#: With so many rows for each column, few of those are left.
+TALL, TALL_DIAGONAL_SHARE = 3, 0.3
 
 
 def factor_cost(order: int) -> float:
@@ -211,7 +213,8 @@ class NewtonSystem:
         """Solve by conjugate gradients, to this share of the norm of `right`."""
         rows = np.flatnonzero(curvature != 0)
         native, curvature = self._design.restrict(rows).native, curvature[rows] / softness
-        diagonal = self._penalty + DIAGONAL_SHARE * native.sum_squares(curvature)
+        share = TALL_DIAGONAL_SHARE if len(rows) >= TALL * len(right) else DIAGONAL_SHARE
+        diagonal = self._penalty + share * native.sum_squares(curvature)
         return solve_inexactly(
             lambda x: native.sum_normal(curvature, x) + self._penalty * x,
             lambda x: x / diagonal,
