@@ -224,9 +224,8 @@ class LogisticSolver:
         point, n_iter, converged = self._descend(point, self._product, tol, max_iter, report)
         if not converged and n_iter < max_iter and self._remainder == math.inf:
             raise ValueError(NOT_CONVEX)
-        return LogisticSolution(
-            point.coef, point.intercept[:, 0], n_iter, converged, penalties.mean()
-        )
+        intercept = point.intercept[:, 0]
+        return LogisticSolution(point.coef, intercept, n_iter, converged, penalties.mean())
 
     def _product(self, V: Array, rough: bool) -> Array:
         return np.ascontiguousarray(self.gram.product(V.T, rough).T)

@@ -179,7 +179,7 @@ class _System:
 
     def _unsolved(self, goals: Array, max_iter: int) -> list[tuple[float, Array]]:
         """Return the groups that may still have work done."""
-        short = (column_norms(self.residual) > goals) & (self.n_iter < max_iter)
+        short = ~(column_norms(self.residual) <= goals) & (self.n_iter < max_iter)
         return [(alpha, columns) for alpha, columns in self.groups if short[columns].any()]
 
     def _factorise(self, groups: list[tuple[float, Array]]) -> RidgeSolution:
@@ -213,9 +213,8 @@ class _System:
         if not (precondition := single_factor(self._matrix(np.float32), float(part.alphas[0]))):
             return 0
         self.gram.demand_float64()
-        part._iterate(
-            [(precondition, self.direct_cost / part.product_cost)], goals, max_iter, report
-        )
+        patience = self.direct_cost / part.product_cost
+        part._iterate([(precondition, patience)], goals, max_iter, report)
         self.z[:, columns], self.residual[:, columns] = part.z, part.residual
         return part.n_iter
 
