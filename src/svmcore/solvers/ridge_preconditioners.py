@@ -16,7 +16,7 @@ from svmcore.solvers.conjugate_gradients import column_norms
 from svmcore.solvers.gram import Gram
 
 ROUNDING = 1e-14
-_STEPS_PER_ROOT = 7  # Of the condition number that a preconditioner leaves.
+_STEPS_PER_ROOT = 10  # Of the condition number that a preconditioner leaves.
 # In alphas. The remainder's norm, a small share of its trace, is then near alpha.
 _TRACE_LEFT = 100
 _SINGLE = 1e-5  # A shift of this share of the trace outweighs a low-rank factor's float32 errors.
