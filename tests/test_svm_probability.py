@@ -12,8 +12,8 @@ from sklearn.metrics import log_loss
 from svm_cases import assert_identical, each_classifier, make_data, rbf
 
 from svmcore import SVC, NuSVC
-from svmcore.solvers import folds
 from svmcore.solvers.probability import couple, fit_sigmoids
+from svmcore.svm import classifier
 
 
 def test_sigmoids_minimise_platts_loss():
@@ -147,6 +147,6 @@ def test_folds_that_share_a_table_give_the_same_probabilities(monkeypatch, estim
     X[:30], weights = X[30:60], np.arange(450) // 7 % 3
     model, found = estimator(probability=True, random_state=0, tol=1e-7), []
     for tabled in (False, True):
-        monkeypatch.setattr(folds, "_tables_pay", lambda *_, answer=tabled: answer)
+        monkeypatch.setattr(classifier, "tables_suit_folds", lambda *_, answer=tabled: answer)
         found.append(model.fit(X, y, weights).predict_proba(X))
     assert_allclose(*found, atol=1e-6)

@@ -20,7 +20,7 @@ from svm_cases import (
     rbf,
 )
 
-from svmcore import SVC, SVR
+from svmcore import SVC, SVR, NuSVC
 
 LARGE = 2100  # More rows than a kernel function is given at once.
 
@@ -103,6 +103,27 @@ def test_function_is_called_on_blocks_from_the_calling_thread(Model, cache_size)
     kernel.shapes.clear()
     assert_same_function(model, Model(gamma=0.2, tol=1e-6).fit(X, y), X[:40], atol=1e-4)
     assert kernel.shapes == [(40, len(model.support_))]
+
+
+@pytest.mark.parametrize("Model", [SVC, NuSVC])
+@pytest.mark.parametrize(("cache_size", "most_matrices"), [(200, 0.7), (8, 1.5)])
+def test_pairs_of_classes_share_the_calls_of_a_function(Model, cache_size, most_matrices):
+    X, y = make_data(SVC, LARGE, n_classes=12)
+    kernel, options = Recorder(), {"tol": 1e-7, "cache_size": cache_size}
+    weights = 1.0 * (np.arange(LARGE) % 10 > 0)
+    model = Model(kernel=kernel, **options).fit(X, y, weights)
+    entries = np.prod(kernel.shapes, axis=1)
+    assert entries.sum() < most_matrices * LARGE**2
+    assert 8 * entries.max() < cache_size * 2**20
+    assert_same_function(model, Model(gamma=0.2, **options).fit(X, y, weights), X[:40], atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_function_gives_the_probabilities_of_its_kernel(n_classes):
+    X, y = make_data(SVC, LARGE, n_classes=n_classes)
+    options = {"probability": True, "random_state": 0, "tol": 1e-7}
+    models = SVC(kernel=rbf, **options), SVC(gamma=0.2, **options)
+    assert_allclose(*(model.fit(X, y).predict_proba(X[:40]) for model in models), atol=1e-5)
 
 
 @pytest.mark.parametrize("n_rows", [100, LARGE])

@@ -13,6 +13,11 @@ Report: TypeAlias = Callable[[int, float], None]
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
+def renumbered(report: Report | None, solved: int) -> Report | None:
+    """Return the report for a batch that comes after so many solved problems."""
+    return report and (lambda finished, gap: report(solved + finished, gap))
+
+
 @contextlib.contextmanager
 def progress_bar(name: str, verbose: int, n_problems: int = 1) -> Iterator[Report | None]:
     """Yield a function that moves a tqdm bar, or None if not `verbose`.

@@ -14,9 +14,6 @@ from svmcore.kernels.levels import Levels
 from svmcore.kernels.parameters import Kernel
 from svmcore.kernels.sources import Features, Function, Source, Table, densify_small
 
-# A function's symmetric block comes in strips, one for each call.
-_STRIP_COLUMNS, _MOST_STRIPS = 96, 8
-
 
 def _index(chosen: Array | None, count: int) -> Array:
     if chosen is None:
@@ -115,16 +112,10 @@ class KernelOperator:
     def symmetric_block(self, rows: Array | None = None, dtype: DTypeLike = np.float64) -> Array:
         """Return ``block(rows, rows)`` from little more than half of its entries."""
         index = _index(rows, self.shape[0])
-        if not isinstance(self.source, Function):
-            columns = self._columns(index, dtype)
-            return core.block(self.transform, self.points, index, columns, symmetric=True)
-        K = np.empty((len(index), len(index)), dtype, order="F")
-        step = _STRIP_COLUMNS * -(-len(index) // (_MOST_STRIPS * _STRIP_COLUMNS))
-        for start in range(0, len(index), step):
-            strip = slice(start, start + step)
-            values = self.block(index[start:], index[strip], dtype)
-            K[strip, start:], K[start:, strip] = values.T, values
-        return K
+        if isinstance(self.source, Function):
+            return self.source.symmetric_block(index).astype(dtype, copy=False)
+        columns = self._columns(index, dtype)
+        return core.block(self.transform, self.points, index, columns, symmetric=True)
 
     def apply(
         self,

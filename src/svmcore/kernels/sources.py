@@ -19,6 +19,7 @@ from svmcore._typing import Array, Input, Matrix
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
 SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
+_STRIP_ROWS, _MOST_STRIPS = 96, 8  # A function's symmetric block takes a call for each strip.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
 
 
@@ -178,6 +179,17 @@ class Function:
         parts = np.split(index, index[_DIAGONAL_ROWS::_DIAGONAL_ROWS])
         blocks = (take_rows(self._X, part) for part in parts)
         return np.concatenate([call_kernel(self._function, A, A).diagonal().copy() for A in blocks])
+
+    def symmetric_block(self, index: Array) -> Array:
+        """Return the matrix of these rows, from a few calls that cover little more than half."""
+        K = np.empty((len(index), len(index)))
+        step = _STRIP_ROWS * -(-len(index) // (_MOST_STRIPS * _STRIP_ROWS))
+        for start in range(0, len(index), step):
+            strip = slice(start, start + step)
+            A, B = take_rows(self._X, index[strip]), take_rows(self._X, index[start:])
+            values = call_kernel(self._function, A, B)
+            K[start:, strip], K[strip, start:] = values.T, values
+        return K.T
 
     def _points(self, X: Input, diagonal: Array | None = None) -> core.Points:
         function, columns_from = self._function, self._X

@@ -22,7 +22,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import Estimator
-from svmcore._progress import Report, progress_bar
+from svmcore._progress import Report, progress_bar, renumbered
 from svmcore._threads import sparse_product
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_X
@@ -193,7 +193,7 @@ class LinearSVM(Estimator):
                 previous and self._start(problem, previous[0][k], previous[1], k)
                 for k, problem in zip(numbers, problems, strict=True)
             ]
-            counted = report and (lambda finished, gap: report(first + finished, gap))
+            counted = renumbered(report, first)
             return list(map(slim, problems, solve(problems, goal, starts, counted)))
 
         with progress_bar(type(self).__name__, self.verbose, count) as report:

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from svmcore._base import atomic_fit, warn_caller
-from svmcore._progress import Report, progress_bar
+from svmcore._progress import Report, progress_bar, renumbered
 from svmcore._typing import Array, Input
 from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
 from svmcore.kernels.pairwise import dense
@@ -81,10 +81,6 @@ def _snapped(beta: Array, problems: DualProblems) -> Array:
     """Put back on its bound each coefficient that rescaling left a rounding error short of it."""
     bound = np.where(beta > 0, problems.high, problems.low)
     return np.where(np.abs(beta) >= (1 - 1e-12) * np.abs(bound), bound, beta)
-
-
-def _renumbered(report: Report, solved: int) -> Report:
-    return lambda finished, gap: report(solved + finished, gap)
 
 
 class KernelSVM(FittedSVM):
@@ -266,6 +262,17 @@ class KernelSVM(FittedSVM):
     ) -> Solutions:
         return solve(operator, problems, start, settings)
 
+    def _solve_batch(
+        self,
+        operator: KernelOperator,
+        data: Training,
+        problems: DualProblems,
+        start: Start,
+        settings: Settings,
+    ) -> Solutions:
+        """Solve a batch of `_problems`, or copies of them."""
+        return self._solve(operator, problems, start, settings)
+
     def _try_samples(self, operator: KernelOperator, data: Training) -> None:
         """Raise if a hard margin already fails on a sample, which takes far less time to learn.
 
@@ -306,9 +313,9 @@ class KernelSVM(FittedSVM):
         parts, solved = [], 0
         with progress_bar(type(self).__name__, self.verbose, self._n_problems) as report:
             for problems in self._problems(data):
-                settings = self._settings(report and _renumbered(report, solved))
+                settings = self._settings(renumbered(report, solved))
                 start = self._warm_start(previous, data, problems)
-                solutions = self._solve(operator, problems, start, settings)
+                solutions = self._solve_batch(operator, data, problems, start, settings)
                 sigmoid = self._calibrate(operator, data, problems, solutions)
                 parts.append(self._machines(problems, solutions, sigmoid, solved))
                 solved += len(problems)

@@ -51,6 +51,18 @@ def pair_batches(labels: Array, rows: Array, n_classes: int, most_rows: int) -> 
         begin = end
 
 
+def class_groups(counts: Array, most_rows: int) -> Array:
+    """Return a group for each class, such that any two have at most `most_rows` if they can."""
+    groups = np.zeros(len(counts), dtype=np.intp)
+    if counts.sum() > most_rows:
+        group, size = 0, 0
+        for k, count in enumerate(counts.tolist()):
+            if 2 * (size + count) > most_rows:
+                group, size = group + 1, 0
+            groups[k], size = group, size + count
+    return groups
+
+
 def coefficient_row(own: Array, other: Array) -> Array:
     """Return the row of dual_coef_ in which a vector of class `own` meets class `other`."""
     return other - (other > own)
