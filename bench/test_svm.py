@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from generated import text
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
+from sklearn.metrics.pairwise import linear_kernel
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -81,6 +82,11 @@ CASES = {
         "SVC",
         {},
         lambda: make_blobs(5000, 10, centers=100, cluster_std=4, random_state=0),
+    ),
+    "kernel function, 26 classes": (
+        "SVC",
+        {"kernel": linear_kernel},
+        lambda: make_blobs(4000, 16, centers=26, cluster_std=6, random_state=0),
     ),
     "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),

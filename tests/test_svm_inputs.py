@@ -73,6 +73,30 @@ def test_dense_containers(Model, container):
     assert_array_equal(np.asarray(wrapped, dtype=float), X)
 
 
+@pytest.mark.parametrize("n_rows", [10, 100])
+@pytest.mark.parametrize(
+    "types", [("bool", "float32"), ("bool", "int8"), ("boolean", "Float64"), ("category", "int64")]
+)
+def test_frames_with_flags_beside_numbers(n_rows, types):
+    y = np.arange(n_rows) % 2
+    X = np.column_stack([np.arange(n_rows) % 3 == 0, np.arange(n_rows) % 7 + 3 * y]).astype(float)
+    frame = pd.DataFrame(X, columns=["flag", "count"])
+    frame = frame.astype(dict(zip(frame.columns, types, strict=True)))
+    model, expected = SVC(tol=1e-9).fit(frame, y), SVC(tol=1e-9).fit(X, y)
+    assert_allclose(outputs(model, frame), outputs(expected, X), atol=1e-6)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(frame.assign(count=pd.array([None] * n_rows, "Int64")))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64])
+def test_sparse_counts_are_converted_in_a_copy(dtype):
+    X, y = make_sparse_data(SVC, 250, 400, 8)
+    counts = abs(X).ceil().astype(dtype)
+    model, expected = SVC().fit(counts, y), SVC().fit(counts.astype(float), y)
+    assert_array_equal(outputs(model, counts), outputs(expected, counts.astype(float)))
+    assert counts.dtype == dtype
+
+
 @each_estimator
 def test_memory_mapped_input(Model, tmp_path):
     X, y = make_data(Model)

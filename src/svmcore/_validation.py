@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.utils.validation import validate_data
 from svmcore._typing import Array, Input, Matrix
 
 FLOATS = (np.float64, np.float32)
+_CSR = (sparse.csr_array, sparse.csr_matrix)
+_FEW_ROWS = 16  # Converting so few takes less time than asking a frame for its types.
 _SUMMED_ENTRIES = 2**16  # From here on a sum finds NaN sooner than an array of flags does.
 
 
@@ -26,7 +29,7 @@ def all_finite(values: Array) -> bool:
 
 def _is_plain(X: Input) -> bool:
     """Whether X is a finite, non-empty float matrix, which scikit-learn would pass unchanged."""
-    values = X.data if type(X) in (sparse.csr_array, sparse.csr_matrix) else X
+    values = X.data if type(X) in _CSR else X
     if type(values) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or 0 in X.shape:
         return False
     return all_finite(values)
@@ -78,8 +81,21 @@ def _library(X: Input) -> str:
     return type(X).__module__.partition(".")[0]
 
 
+def _pandas_values(X: Input) -> Array:
+    """Return a frame as an array. By itself, pandas makes objects of flags beside numbers."""
+    if len(X) <= _FEW_ROWS and (values := X.to_numpy()).dtype != object:
+        return values
+    dtypes = set(X.dtypes.tolist())
+    if not (dtypes and all(dtype.kind in "biuf" for dtype in dtypes)):
+        return X.to_numpy()
+    if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return X.to_numpy(np.float64)
+    common = np.result_type(*dtypes)
+    return X.to_numpy(common if common in FLOATS else np.float64)
+
+
 def _float_values(X: Input) -> tuple[Input, list[str] | None]:
-    """Return a list, array or frame of numbers as floats, with its names; else X itself."""
+    """Return a list, matrix or frame of numbers as floats, with its names; else X itself."""
     names = None
     if type(X).__name__ == "DataFrame" and _library(X) in ("pandas", "polars"):
         names = X.columns if _library(X) == "polars" else X.columns.tolist()
@@ -87,9 +103,12 @@ def _float_values(X: Input) -> tuple[Input, list[str] | None]:
         if kinds not in ({str}, {int}) or len(set(names)) < len(names):
             return X, None
         names = names if kinds == {str} else None  # As in scikit-learn, numbers are no names.
-        values = X.to_numpy()
+        values = X.to_numpy() if _library(X) == "polars" else _pandas_values(X)
     elif type(X) in (list, np.ndarray):
         values = np.asarray(X)
+    elif type(X) in _CSR and X.dtype.kind in "biu":
+        values = copy.copy(X)  # Shares the indices.
+        values.data = X.data.astype(np.float64)
     else:
         return X, None
     if values.dtype.kind not in "biuf":
