@@ -142,7 +142,7 @@ class _System:
         costs = {alpha: self._single_cost(alpha, columns) for alpha, columns in self.groups}
         budget = sum(min(cost, self.direct_cost) for cost in costs.values())
         if self.sketch is None:
-            self._draw_sketch(self._first_rank(budget))
+            self._draw_sketch(self._first_rank(budget / len(self.groups)))
         hardest = self.alphas <= _LIKE_ALPHAS * self.alphas.min()
         if not hardest.all() and self._steps() > _SHARED_STEPS:
             return self._solve_apart(hardest, tol, max_iter, report)

@@ -28,6 +28,14 @@ _FEW_COLUMNS = 5  # LAPACK packs a factor in the time of so many solves without 
 Preconditioner: TypeAlias = Callable[[Array], Array]
 
 
+def _solve_factored(factor: Array, right: Array) -> Array:
+    """Solve L Lᵀ z = right for a column-major L, in its precision."""
+    if right.shape[1] > _FEW_COLUMNS:
+        return linalg.get_lapack_funcs("potrs", [factor])(factor, right, lower=1)[0]
+    triangular = functools.partial(linalg.get_blas_funcs("trsv", [factor]), factor, lower=1)
+    return np.column_stack([triangular(triangular(r), trans=1) for r in right.T])
+
+
 class Sketch:
     """S K S ≈ F Fᵀ, close enough for alphas from `least_alpha` up unless `max_rank` is reached.
 
@@ -60,15 +68,13 @@ class Sketch:
         if not self.rank:
             return np.copy
         features, identity = self._features, np.eye(self.rank)
-        factors = [
-            linalg.cho_factor(self._inner + self._shift(alpha) * identity, check_finite=False)
-            for alpha, _ in groups
-        ]
+        shifted = (self._inner + self._shift(alpha) * identity for alpha, _ in groups)
+        factors = [np.asfortranarray(linalg.cholesky(A, True, check_finite=False)) for A in shifted]
 
         def precondition(R: Array) -> Array:
             small = inner_products(R.T.astype(features.dtype, copy=False), features)
             for factor, (_, columns) in zip(factors, groups, strict=True):
-                small[columns] = linalg.cho_solve(factor, small[columns].T, check_finite=False).T
+                small[columns] = _solve_factored(factor, small[columns].T).T
             return R - combinations(small, features).T
 
         return precondition
@@ -88,13 +94,9 @@ def single_factor(A: Array, alpha: float) -> Preconditioner | None:
     np.fill_diagonal(A, A.diagonal() + np.maximum(_single_noise(A.diagonal()), alpha))
     A += _BACKGROUND * np.abs(A.diagonal()).min()
     factor, failed = linalg.lapack.spotrf(A, lower=1, clean=0, overwrite_a=1)
-    triangular = functools.partial(linalg.blas.strsv, factor, lower=1)
 
     def precondition(R: Array) -> Array:
         units = np.abs(R).max(axis=0) + np.finfo(float).tiny
-        scaled = (R / units).astype(np.float32)
-        if len(units) > _FEW_COLUMNS:
-            return units * linalg.lapack.spotrs(factor, scaled, lower=1)[0]
-        return units * np.column_stack([triangular(triangular(r), trans=1) for r in scaled.T])
+        return units * _solve_factored(factor, (R / units).astype(np.float32))
 
     return None if failed else precondition
