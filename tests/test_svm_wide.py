@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import svmcore
 from svmcore.kernels import Kernel, KernelOperator
+from svmcore.solvers import smo as smo_module
 from svmcore.solvers.dual import DualProblems, Outcome, Start
 from svmcore.solvers.smo import Settings, smo
 
@@ -68,6 +69,16 @@ def test_threads_do_not_change_the_model(layout):
         with threadpool_limits(threads, "svmcore"):
             fits.append(svmcore.SVC().fit(*noise(layout)))
     assert_array_equal(*(sparse.csr_array(fit.dual_coef_).toarray() for fit in fits))
+
+
+def test_nusvr_reads_a_table_from_one_feature_for_two_rows(monkeypatch):
+    X, y = (part[:500] for part in noise("square"))
+    built, table = [], smo_module._table
+    monkeypatch.setattr(smo_module, "_table", lambda operator: built.append(1) or table(operator))
+    ours, theirs = (library.NuSVR(tol=1e-6).fit(X, y) for library in (svmcore, svm))
+    assert built == [1]
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
+    assert svmcore.certify(ours, X, y).kkt_gap <= 1e-6
 
 
 def test_equal_long_rows_fill_up_in_order():

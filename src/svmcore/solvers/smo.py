@@ -19,6 +19,8 @@ _MOST_CACHE_BYTES = 2.0**62
 # With this many features for each row, most rows are free support vectors (Hsu, Muthukumar and Xu
 # 2021). Half of K in float64 then costs less than a search in float32 and its certificate.
 _FEATURES_PER_ROW = 4
+# A whole search with two variables a row, as in NuSVR, would cache each value four times.
+_FEATURES_PER_DOUBLED_ROW = 0.5
 
 _tables: WeakKeyDictionary[KernelOperator, KernelOperator | None] = WeakKeyDictionary()
 
@@ -43,15 +45,21 @@ def _table(operator: KernelOperator) -> KernelOperator | None:
     return KernelOperator(Kernel("precomputed"), require_finite(operator.symmetric_block()))
 
 
-def _tabled_if_wide(operator: KernelOperator) -> KernelOperator:
+def _tabled_if_wide(
+    operator: KernelOperator, problems: DualProblems, start: Start, cache_size: float
+) -> KernelOperator:
     """Return K as a table if the rows are few and long. It lasts as long as the operator.
 
     The solver takes a table's diagonal for a bound on its entries, so K must be definite.
     """
-    X = operator.data
-    if not operator.kernel.is_definite or X.shape[1] < _FEATURES_PER_ROW * X.shape[0]:
+    if not operator.kernel.is_definite:
         return operator
     if operator not in _tables:
+        n_rows, width = operator.data.shape
+        doubled = len(problems) == 1 and len(problems.index) > n_rows and not start.outputs.any()
+        fits = 8 * n_rows**2 <= cache_size * 2**20
+        if width < n_rows * (_FEATURES_PER_DOUBLED_ROW if doubled and fits else _FEATURES_PER_ROW):
+            return operator
         _tables[operator] = _table(operator)
     return _tables[operator] or operator
 
@@ -67,7 +75,7 @@ def smo(
 
     Raises OverflowError if kernel values or their sums leave the range of float64.
     """
-    operator = _tabled_if_wide(operator)
+    operator = _tabled_if_wide(operator, problems, start, settings.cache_size)
     figures = core.solve(
         operator.transform,
         operator.points,
