@@ -81,6 +81,14 @@ def test_nusvr_reads_a_table_from_one_feature_for_two_rows(monkeypatch):
     assert svmcore.certify(ours, X, y).kkt_gap <= 1e-6
 
 
+def test_calibration_reads_the_table_of_the_fit(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(200, 900))
+    built, block = [], KernelOperator.symmetric_block
+    monkeypatch.setattr(KernelOperator, "symmetric_block", lambda *a: built.append(1) or block(*a))
+    svmcore.SVC(probability=True).fit(X, np.arange(200) % 2)
+    assert built == [1]
+
+
 def test_equal_long_rows_fill_up_in_order():
     X, y = noise("few rows")
     copies = svmcore.SVC(C=100).fit(np.repeat(X, 2, axis=0), np.repeat(y, 2))

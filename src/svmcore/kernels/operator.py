@@ -113,7 +113,7 @@ class KernelOperator:
         """Return ``block(rows, rows)`` from little more than half of its entries."""
         index = _index(rows, self.shape[0])
         if isinstance(self.source, Function):
-            return self.source.symmetric_block(index).astype(dtype, copy=False)
+            return self.source.symmetric_block(index, dtype)
         columns = self._columns(index, dtype)
         return core.block(self.transform, self.points, index, columns, symmetric=True)
 

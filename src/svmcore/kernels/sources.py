@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
@@ -180,9 +181,9 @@ class Function:
         blocks = (take_rows(self._X, part) for part in parts)
         return np.concatenate([call_kernel(self._function, A, A).diagonal().copy() for A in blocks])
 
-    def symmetric_block(self, index: Array) -> Array:
+    def symmetric_block(self, index: Array, dtype: DTypeLike) -> Array:
         """Return the matrix of these rows, from a few calls that cover little more than half."""
-        K = np.empty((len(index), len(index)))
+        K = np.empty((len(index), len(index)), dtype)
         step = _STRIP_ROWS * -(-len(index) // (_MOST_STRIPS * _STRIP_ROWS))
         for start in range(0, len(index), step):
             strip = slice(start, start + step)

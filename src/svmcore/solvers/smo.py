@@ -45,6 +45,11 @@ def _table(operator: KernelOperator) -> KernelOperator | None:
     return KernelOperator(Kernel("precomputed"), require_finite(operator.symmetric_block()))
 
 
+def has_table(operator: KernelOperator) -> bool:
+    """Whether an earlier solve has left all of K as a table, which the next will read."""
+    return _tables.get(operator) is not None
+
+
 def _tabled_if_wide(
     operator: KernelOperator, problems: DualProblems, start: Start, cache_size: float
 ) -> KernelOperator:

@@ -17,7 +17,7 @@ from svmcore._typing import Array
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.gram import Gram
-from svmcore.solvers.smo import Settings
+from svmcore.solvers.smo import Settings, has_table
 
 _TABLE_SHARE = 0.75  # Of `cache_size`; the solver's cache has the rest.
 # In the units of `Gram.entry_cost`, folds gain if an entry times the share of support vectors costs
@@ -37,7 +37,7 @@ def tables_suit_folds(
     # The solver takes a table's diagonal for a bound on its entries.
     if not operator.kernel.is_definite or operator.kernel.name == "linear":
         return False
-    if problems.sizes.mean() > largest_table(cache_size):
+    if has_table(operator) or problems.sizes.mean() > largest_table(cache_size):
         return False
     cost, share = Gram(operator).entry_cost, np.count_nonzero(beta) / len(beta)
     entries = np.mean(problems.sizes.astype(float) ** 2)
@@ -64,9 +64,11 @@ def solve_on_tables(
     problems: DualProblems,
     start: Start,
     settings: Settings,
-    keys: Array,
+    keys: Array | None,
 ) -> Solutions:
-    """Return what `solve` would, with a table for the problems of each key."""
+    """Return what `solve` would, with a table for the problems of each key, given keys."""
+    if keys is None:
+        return solve(operator, problems, start, settings)
     found, solved, order = Solutions.at_start(start), 0, np.argsort(keys, kind="stable")
     for chosen in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         own = settings._replace(report=renumbered(settings.report, solved))

@@ -22,6 +22,7 @@ from svmcore.kernels.sources import call_kernel, take_rows
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.handover import solve
 from svmcore.solvers.smo import Settings
+from svmcore.solvers.tables import solve_on_tables
 from svmcore.svm.fitted import FittedSVM, is_array
 
 # Up to this many rows, one call of a kernel function for the whole matrix is the cheapest.
@@ -127,6 +128,12 @@ class KernelSVM(FittedSVM):
         beta = np.zeros(len(data.weights))
         beta[previous.support_] = dense(previous.dual_coef_)[0]
         return beta[problems.index]
+
+    def _table_keys(
+        self, operator: KernelOperator, data: Training, problems: DualProblems
+    ) -> Array | None:
+        """Return a key for each problem, if those with one key should share a table of K."""
+        return None
 
     def _margins(self, problems: DualProblems, solutions: Solutions) -> Array:
         """Return what each problem's solution is divided by to give its decision function."""
@@ -262,17 +269,6 @@ class KernelSVM(FittedSVM):
     ) -> Solutions:
         return solve(operator, problems, start, settings)
 
-    def _solve_batch(
-        self,
-        operator: KernelOperator,
-        data: Training,
-        problems: DualProblems,
-        start: Start,
-        settings: Settings,
-    ) -> Solutions:
-        """Solve a batch of `_problems`, or copies of them."""
-        return self._solve(operator, problems, start, settings)
-
     def _try_samples(self, operator: KernelOperator, data: Training) -> None:
         """Raise if a hard margin already fails on a sample, which takes far less time to learn.
 
@@ -315,7 +311,8 @@ class KernelSVM(FittedSVM):
             for problems in self._problems(data):
                 settings = self._settings(renumbered(report, solved))
                 start = self._warm_start(previous, data, problems)
-                solutions = self._solve_batch(operator, data, problems, start, settings)
+                keys = self._table_keys(operator, data, problems)
+                solutions = solve_on_tables(self._solve, operator, problems, start, settings, keys)
                 sigmoid = self._calibrate(operator, data, problems, solutions)
                 parts.append(self._machines(problems, solutions, sigmoid, solved))
                 solved += len(problems)

@@ -18,9 +18,8 @@ from svmcore._validation import check_labels
 from svmcore._weights import check_weights, class_weights
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.pairwise import dense
-from svmcore.solvers.dual import DualProblems, Solutions, Start, offsets_of
+from svmcore.solvers.dual import DualProblems, Solutions, offsets_of
 from svmcore.solvers.probability import couple, fit_sigmoids
-from svmcore.solvers.smo import Settings
 from svmcore.solvers.tables import largest_table, solve_on_tables, tables_suit_folds
 from svmcore.svm import pairs
 from svmcore.svm.base import KernelSVM, Machines, Training
@@ -111,21 +110,15 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
         row = pairs.coefficient_row(own, problems.spread(both) - own)
         return sizes[row, column[problems.index]] * np.sign(problems.low + problems.high)
 
-    def _solve_batch(
-        self,
-        operator: KernelOperator,
-        data: Training,
-        problems: DualProblems,
-        start: Start,
-        settings: Settings,
-    ) -> Solutions:
+    def _table_keys(
+        self, operator: KernelOperator, data: Training, problems: DualProblems
+    ) -> Array | None:
         if len(problems) == 1 or not callable(operator.kernel.name):
-            return self._solve(operator, problems, start, settings)
+            return None
         groups = pairs.class_groups(np.bincount(data.y[data.rows]), largest_table(self.cache_size))
         ends = problems.offsets[:-1], problems.offsets[1:] - 1
         first, second = (groups[data.y[problems.index[end]]] for end in ends)
-        keys = first * len(groups) + second
-        return solve_on_tables(self._solve, operator, problems, start, settings, keys)
+        return first * len(groups) + second
 
     def _calibrate(
         self, operator: KernelOperator, data: Training, problems: DualProblems, full: Solutions
@@ -147,11 +140,10 @@ class OneVsOneSVM(ClassifierMixin, KernelSVM):
             problems.total(positive)[copies],
         )
         folds = self._pair_problems(rows, weights)
-        start, settings = full.take(problems, copies), self._settings()
-        if tables_suit_folds(operator, problems, full.beta, self.cache_size):
-            solved = solve_on_tables(self._solve, operator, folds, start, settings, copies)
-        else:
-            solved = self._solve_batch(operator, data, folds, start, settings)
+        by_pair = tables_suit_folds(operator, problems, full.beta, self.cache_size)
+        keys = copies if by_pair else self._table_keys(operator, data, folds)
+        start = full.take(problems, copies)
+        solved = solve_on_tables(self._solve, operator, folds, start, self._settings(), keys)
 
         def decisions(batch: DualProblems, solutions: Solutions) -> Array:
             intercept = batch.spread(solutions.multipliers.mean(axis=1))
