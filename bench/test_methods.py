@@ -30,6 +30,7 @@ def problem(n_rows, n_features):
         (KernelRidge(0.1, kernel="rbf"), 6000, 10, 3),
         (KernelRidge(1e-3, kernel="rbf"), 6000, 20, 2.5),
         (KernelRidge(0.1, kernel="rbf"), 4000, 500, 1.5),
+        (KernelRidge(0.1, kernel="laplacian"), 3000, 200, 3),
         (KernelPCA(8, kernel="rbf"), 8000, 10, 3),
         (KernelPCA(5, kernel="rbf"), 1000, 784, 0.9),  # Level: both run ARPACK on one matrix.
         (KernelPCA(30, kernel="rbf"), 3000, 200, 1.5),

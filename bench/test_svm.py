@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from generated import text
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
-from sklearn.metrics.pairwise import linear_kernel
+from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel, linear_kernel
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -88,6 +88,8 @@ CASES = {
         {"kernel": linear_kernel},
         lambda: make_blobs(4000, 16, centers=26, cluster_std=6, random_state=0),
     ),
+    "Laplacian": ("SVC", {"kernel": laplacian_kernel}, lambda: classes(4000)),
+    "chi-squared": ("SVC", {"kernel": chi2_kernel}, lambda: converted(np.abs, *classes(4000))),
     "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
     "10,000 features, linear": ("SVC", {"kernel": "linear"}, lambda: classes(500, 10_000)),

@@ -51,11 +51,14 @@ typedef struct {
     const int64_t *row_start;
 } svm_matrix;
 
-/* What is measured between x and z. With x' = x - centre, each is x'.z' + term(x) + term(z). */
+/* What is measured between x and z. With x' = x - centre, the first three are x'.z' + term(x) +
+ * term(z). The others need dense points, and the last a centre of zero and no negative entry. */
 typedef enum {
-    SVM_DISTANCE,       /* -|x - z|^2 / 2 */
-    SVM_PRODUCT,        /* x.z */
-    SVM_CENTRED_PRODUCT /* x'.z' */
+    SVM_DISTANCE,        /* -|x - z|^2 / 2 */
+    SVM_PRODUCT,         /* x.z */
+    SVM_CENTRED_PRODUCT, /* x'.z' */
+    SVM_CITY_BLOCK,      /* -sum |x - z| / 2 */
+    SVM_CHI_SQUARED      /* -sum (x - z)^2 / (x + z) / 2 */
 } svm_metric;
 
 /* Kernel values held in a matrix: K(row, column) = values[row * row_stride + column * ...]. */

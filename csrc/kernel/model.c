@@ -17,9 +17,11 @@ double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_
 {
     if (points->kind == SVM_TABLE) return 2;
     if (points->kind == SVM_FUNCTION) return 50;
-    double per_feature = points->kind == SVM_DENSE ? 1 / 32.0
-                         : svm_is_wide(points)     ? 1 / 14.0
-                                                   : 1 / 20.0;
+    double per_feature = points->metric == SVM_CHI_SQUARED  ? 1 / 2.0
+                         : points->metric == SVM_CITY_BLOCK ? 1 / 12.0
+                         : points->kind == SVM_DENSE        ? 1 / 32.0
+                         : svm_is_wide(points)              ? 1 / 14.0
+                                                            : 1 / 20.0;
     double width = precision == SVM_FLOAT32 ? 1 : 2;
     double share = !points->bytes.serve[precision] ? width
                    : svm_is_binary(points)         ? 0.25
@@ -58,6 +60,9 @@ double svm_noise(const svm_points *points, const svm_kernel *kernel, svm_precisi
     double in_metric = points->bytes.serve[precision] ? 2 : 0.6 * sqrt(points->depth);
     if (kernel->transform == SVM_POLYNOMIAL) return 1 + in_metric * kernel->degree;
     if (kernel->transform != SVM_RBF) return 1 + in_metric;
+    /* A summand moves by at most three times the rounding error of either of its coordinates. */
+    if (!svm_is_euclidean(points))
+        return 1 + in_metric * SVM_FAR + 4 * kernel->gamma * sqrt(points->norm[column]);
     /* Rounding a far point's coordinates moves it by a roundoff times its distance. */
     double distance = kernel->gamma * points->norm[column];
     return 1 + in_metric * fmin(distance, SVM_FAR) + sqrt(distance);

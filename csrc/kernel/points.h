@@ -38,6 +38,12 @@ static inline bool svm_has_features(const svm_points *points)
     return points->kind == SVM_DENSE || points->kind == SVM_SPARSE;
 }
 
+/* Whether the metric is a product of features, but for the points' terms. */
+static inline bool svm_is_euclidean(const svm_points *points)
+{
+    return points->metric != SVM_CITY_BLOCK && points->metric != SVM_CHI_SQUARED;
+}
+
 /* Sparse points that are served by bytes are binary; see simd/binary.h. */
 static inline bool svm_is_binary(const svm_points *points)
 {

@@ -87,25 +87,35 @@ static bool any_is_far(const sweep *task, int32_t first, int32_t count)
     return any;
 }
 
-/* Groups with a far column take differences. Each run of groups that are alike goes in one call. */
+/* For the same columns. Products would cancel at a far one. */
+static svm_summand summand_of(const sweep *task, int32_t first, int32_t count)
+{
+    svm_metric metric = task->piece->points->metric;
+    if (metric == SVM_CITY_BLOCK) return SVM_ABSOLUTES;
+    if (metric == SVM_CHI_SQUARED) return SVM_CHI_SQUARES;
+    return any_is_far(task, first, count) ? SVM_SQUARES : SVM_PRODUCTS;
+}
+
+/* Only groups with a far column take squares. Each run of like groups goes in one call. */
 static bool measure_dense(const sweep *task, const svm_panel *panel, const svm_tile *tile,
                           const svm_columns *these, const svm_destination *to)
 {
     const svm_metric_kernels *metrics = SVM_PICK(svm_metrics, tile->precision);
     const int32_t column = tile->first_column, group = SVM_GROUP_COLUMNS;
-    if (!any_is_far(task, column, tile->count)) return metrics->dense(panel, these, false, to);
+    svm_summand by = summand_of(task, column, tile->count);
+    if (by != SVM_SQUARES) return metrics->dense(panel, these, by, to);
     size_t size = svm_size_of(tile->precision);
     bool fused = false;
     for (int32_t first = 0, end; first < tile->count; first = end) {
-        bool is_far = any_is_far(task, column + first, group);
+        by = summand_of(task, column + first, group);
         for (end = first + group; end < tile->count; end += group)
-            if (any_is_far(task, column + end, group) != is_far) break;
+            if (summand_of(task, column + end, group) != by) break;
         svm_columns run = {.values = (const char *)these->values + first * size * panel->depth,
                            .terms = (const char *)these->terms + first * size,
                            .count = (int32_t)svm_min(end, tile->count) - first};
         svm_destination part = {(char *)to->tile + first * SVM_PANEL_BYTES,
                                 to->weights ? to->weights + first : NULL, to->gamma, to->sums};
-        fused = metrics->dense(panel, &run, is_far, &part);
+        fused = metrics->dense(panel, &run, by, &part);
     }
     return fused;
 }
@@ -149,7 +159,7 @@ static bool measure_tile(const sweep *task, const row_panel *loaded, const svm_t
             return false;
         }
         if (task->piece->n_rows == 1 && depth >= SVM_LONE_FEATURES)
-            return metrics->lone_row(&panel, &these, any_is_far(task, column, tile->count), &to);
+            return metrics->lone_row(&panel, &these, summand_of(task, column, tile->count), &to);
         return measure_dense(task, &panel, tile, &these, &to);
     }
     these.values = columns->values;

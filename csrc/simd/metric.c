@@ -48,15 +48,16 @@ typedef struct {
 
 /* Add a part of the features to the terms, or to what the tile holds from earlier parts. Small sums
  * round less: so the rows' terms come last, and the group's values have subtotals. */
-INLINE void dense_group(bool differences, bool fused, int group, int strip, const task *t,
+INLINE void dense_group(svm_summand by, bool fused, int group, int strip, const task *t,
                         features part, int64_t first, int64_t lane, vec *totals)
 {
+    const bool differences = by != SVM_PRODUCTS;
     vec sums[GROUP][LONG_STRIP], subtotals[STRIP] = {{0}};
     UNROLL for (int c = 0; c < group; c++)
         UNROLL for (int v = 0; v < strip; v++)
             sums[c][v] = splat(part.is_first && !differences ? column_term(t, first + c) : 0);
     int64_t depth = t->panel.depth;
-    register_tile(differences, group, strip,
+    register_tile(by, group, strip,
                   (const real *)t->panel.lines + part.begin * PANEL + lane,
                   (const real *)t->columns.values + first * depth + part.begin, depth,
                   part.end - part.begin, sums);
@@ -72,55 +73,65 @@ INLINE void dense_group(bool differences, bool fused, int group, int strip, cons
     UNROLL for (int v = 0; v < strip; v++) totals[v] += subtotals[v];
 }
 
-INLINE void dense_part(bool differences, bool fused, int strip, const task *t, features part,
+INLINE void dense_part(svm_summand by, bool fused, int strip, const task *t, features part,
                        int64_t lane, vec *totals)
 {
     int64_t first = 0, count = t->columns.count;
-    const int group = differences ? GROUP - 2 : GROUP; /* they need registers of their own */
+    const int group = by == SVM_PRODUCTS ? GROUP : GROUP - 2; /* differences need registers too */
     for (; first + group <= count; first += group)
-        dense_group(differences, fused, group, strip, t, part, first, lane, totals);
+        dense_group(by, fused, group, strip, t, part, first, lane, totals);
     for (; first + 2 <= count; first += 2)
-        dense_group(differences, fused, 2, strip, t, part, first, lane, totals);
-    if (first < count) dense_group(differences, fused, 1, strip, t, part, first, lane, totals);
+        dense_group(by, fused, 2, strip, t, part, first, lane, totals);
+    if (first < count) dense_group(by, fused, 1, strip, t, part, first, lane, totals);
 }
 
-INLINE void dense_strip(bool differences, bool fused, int strip, const task *t, int64_t lane,
+INLINE void dense_strip(svm_summand by, bool fused, int strip, const task *t, int64_t lane,
                         vec *totals)
 {
     int64_t depth = t->panel.depth;
     int64_t end = depth < PART_FEATURES ? depth : PART_FEATURES;
-    dense_part(differences, fused, strip, t, (features){0, end, true}, lane, totals);
+    dense_part(by, fused, strip, t, (features){0, end, true}, lane, totals);
     for (int64_t begin = end; !fused && begin < depth; begin = end) {
         end = depth - begin < PART_FEATURES ? depth : begin + PART_FEATURES;
-        dense_part(differences, false, strip, t, (features){begin, end, false}, lane, totals);
+        dense_part(by, false, strip, t, (features){begin, end, false}, lane, totals);
     }
 }
 
-/* The product of x and z, or their squared distance. The last vector overlaps the whole ones. */
-INLINE real lone_sum(bool differences, const real *x, const real *z, int64_t count,
+/* The sum over the features of x and z. The last vector overlaps the whole ones. */
+INLINE real lone_sum(svm_summand by, const real *x, const real *z, int64_t count,
                      vec_whole is_new)
 {
-    vec odd = splat(0), even = add_term(differences, load(x + count - LANES),
-                                        load(z + count - LANES), odd);
+    vec odd = splat(0), even = add_term(by, load(x + count - LANES), load(z + count - LANES), odd);
     even = choose(is_new, even, odd);
     int64_t k = 0;
     for (; k + 2 * LANES <= count; k += 2 * LANES) {
-        even = add_term(differences, load(x + k), load(z + k), even);
-        odd = add_term(differences, load(x + k + LANES), load(z + k + LANES), odd);
+        even = add_term(by, load(x + k), load(z + k), even);
+        odd = add_term(by, load(x + k + LANES), load(z + k + LANES), odd);
     }
-    if (k + LANES <= count) odd = add_term(differences, load(x + k), load(z + k), odd);
+    if (k + LANES <= count) odd = add_term(by, load(x + k), load(z + k), odd);
     return sum_of_lanes(even + odd);
+}
+
+INLINE real lone_metric(svm_summand by, const real *x, const real *z, int64_t count,
+                        vec_whole is_new)
+{
+    switch (by) {
+    case SVM_PRODUCTS: return lone_sum(SVM_PRODUCTS, x, z, count, is_new);
+    case SVM_SQUARES: return lone_sum(SVM_SQUARES, x, z, count, is_new) / -2;
+    case SVM_ABSOLUTES: return lone_sum(SVM_ABSOLUTES, x, z, count, is_new) / -2;
+    default: return lone_sum(SVM_CHI_SQUARES, x, z, count, is_new) / -2;
+    }
 }
 
 /* A lone row would leave all lanes but one idle. So the lanes take its features instead, and then
  * the columns. Without weights, the metric goes to the first lane of the tile. */
-static bool dense_lone_row(const svm_panel *panel, const svm_columns *columns, bool differences,
+static bool dense_lone_row(const svm_panel *panel, const svm_columns *columns, svm_summand by,
                            const svm_destination *to)
 {
     const real *lines = panel->lines, *values = columns->values, *terms = columns->terms;
     real metrics[SVM_TILE_COLUMNS] = {0}, weights[SVM_TILE_COLUMNS] = {0};
     int64_t depth = panel->depth;
-    for (int32_t c = 0; !differences && c < columns->count; c++)
+    for (int32_t c = 0; by == SVM_PRODUCTS && c < columns->count; c++)
         metrics[c] = *(const real *)panel->terms + terms[c];
     for (int64_t begin = 0, count; begin < depth; begin += count) {
         real x[LONE_FEATURES + LANES];
@@ -131,8 +142,7 @@ static bool dense_lone_row(const svm_panel *panel, const svm_columns *columns, b
             is_new[lane] = -(lane + count % LANES >= LANES);
         const real *z = values + begin;
         for (int32_t c = 0; c < columns->count; c++, z += depth)
-            metrics[c] += differences ? lone_sum(true, x, z, count, is_new) / -2
-                                      : lone_sum(false, x, z, count, is_new);
+            metrics[c] += lone_metric(by, x, z, count, is_new);
     }
     for (int32_t c = 0; c < columns->count; c++) {
         if (to->weights) weights[c] = (real)to->weights[c];
@@ -152,7 +162,7 @@ static void dense_lone_column(const svm_panel *panel, const void *values, void *
     for (int64_t lane = 0; lane < panel->lanes; lane += LONG_STRIP * LANES) {
         vec sums[GROUP][LONG_STRIP];
         UNROLL for (int v = 0; v < LONG_STRIP; v++) sums[0][v] = splat(0);
-        register_tile(true, 1, LONG_STRIP, (const real *)panel->lines + lane, values, 0,
+        register_tile(SVM_SQUARES, 1, LONG_STRIP, (const real *)panel->lines + lane, values, 0,
                       panel->depth, sums);
         UNROLL for (int v = 0; v < LONG_STRIP; v++)
             store((real *)line + lane + v * LANES, sums[0][v] / -2);
@@ -206,12 +216,11 @@ INLINE void sparse_strip(bool fused, int strip, const task *t, const int32_t *li
 
 /* ---- Both ---- */
 
-typedef enum { PRODUCTS, DIFFERENCES, SPARSE } method;
-
-INLINE void measure_strip(method by, bool fused, int strip, const task *t, int64_t lane)
+INLINE void measure_strip(svm_summand by, bool sparse, bool fused, int strip, const task *t,
+                          int64_t lane)
 {
     vec totals[LONG_STRIP] = {{0}};
-    if (by != SPARSE) dense_strip(by == DIFFERENCES, fused, strip, t, lane, totals);
+    if (!sparse) dense_strip(by, fused, strip, t, lane, totals);
     else if (t->line_of) sparse_strip(fused, strip, t, t->line_of, lane, totals);
     else sparse_strip(fused, strip, t, NULL, lane, totals);
     if (fused)
@@ -220,52 +229,53 @@ INLINE void measure_strip(method by, bool fused, int strip, const task *t, int64
 }
 
 /* A lone vector runs at half speed or less, so two already take a whole strip. */
-INLINE void measure_lanes(method by, bool fused, const task *t)
+INLINE void measure_lanes(svm_summand by, bool sparse, bool fused, const task *t)
 {
-    const int strip = by == SPARSE ? LONG_STRIP : STRIP;
+    const int strip = sparse ? LONG_STRIP : STRIP;
     int64_t lane = 0;
     for (; lane + LANES < t->panel.lanes; lane += strip * LANES)
-        measure_strip(by, fused, strip, t, lane);
-    if (lane < t->panel.lanes) measure_strip(by, fused, 1, t, lane);
+        measure_strip(by, sparse, fused, strip, t, lane);
+    if (lane < t->panel.lanes) measure_strip(by, sparse, fused, 1, t, lane);
 }
 
-INLINE bool measure(method by, const svm_panel *panel, const int32_t *line_of,
+INLINE bool measure(svm_summand by, bool sparse, const svm_panel *panel, const int32_t *line_of,
                     const svm_columns *columns, const svm_destination *to)
 {
     real weights[SVM_TILE_COLUMNS];
     const task t = {*panel, *columns, *to, line_of, weights, (real)(to->gamma * (2 * LOG2_E))};
     /* In fewer registers, the dense sums would leave no room for the exponential. */
-    bool fused =
-        to->weights && (by == SPARSE || (REGISTERS >= 32 && panel->depth <= PART_FEATURES));
+    bool has_room = REGISTERS >= 32 && panel->depth <= PART_FEATURES && by <= SVM_SQUARES;
+    bool fused = to->weights && (sparse || has_room);
     for (int32_t c = 0; fused && c < t.columns.count; c++) weights[c] = (real)to->weights[c];
-    if (fused) measure_lanes(by, true, &t);
-    else measure_lanes(by, false, &t);
+    if (fused) measure_lanes(by, sparse, true, &t);
+    else measure_lanes(by, sparse, false, &t);
     return fused;
 }
 
-/* In one function, these two would make GCC spill registers in their innermost loops. */
-APART bool by_products(const svm_panel *panel, const svm_columns *columns,
-                       const svm_destination *to)
-{
-    return measure(PRODUCTS, panel, NULL, columns, to);
-}
+/* In one function, these would make GCC spill registers in their innermost loops. */
+#define DEFINE_DENSE(name, by)                                                                     \
+    APART bool name(const svm_panel *panel, const svm_columns *columns, const svm_destination *to) \
+    {                                                                                              \
+        return measure(by, false, panel, NULL, columns, to);                                       \
+    }
+DEFINE_DENSE(by_products, SVM_PRODUCTS)
+DEFINE_DENSE(by_squares, SVM_SQUARES)
+DEFINE_DENSE(by_absolutes, SVM_ABSOLUTES)
+DEFINE_DENSE(by_chi_squares, SVM_CHI_SQUARES)
 
-APART bool by_differences(const svm_panel *panel, const svm_columns *columns,
-                          const svm_destination *to)
-{
-    return measure(DIFFERENCES, panel, NULL, columns, to);
-}
-
-static bool dense_metric(const svm_panel *panel, const svm_columns *columns, bool differences,
+static bool dense_metric(const svm_panel *panel, const svm_columns *columns, svm_summand by,
                          const svm_destination *to)
 {
-    return (differences ? by_differences : by_products)(panel, columns, to);
+    return (by == SVM_PRODUCTS    ? by_products
+            : by == SVM_SQUARES   ? by_squares
+            : by == SVM_ABSOLUTES ? by_absolutes
+                                  : by_chi_squares)(panel, columns, to);
 }
 
 static bool sparse_metric(const svm_panel *panel, const int32_t *line_of,
                           const svm_columns *columns, const svm_destination *to)
 {
-    return measure(SPARSE, panel, line_of, columns, to);
+    return measure(SVM_PRODUCTS, true, panel, line_of, columns, to);
 }
 
 const svm_metric_kernels SVM_NAME(svm_metrics) = {

@@ -31,14 +31,14 @@ typedef struct {
 
 /* Those with a destination may ignore its `weights`, and return whether they took them. */
 typedef struct {
-    /* s = x.z + term(x) + term(z), or -|x - z|^2 / 2 from `differences`, which loses no digits to
-     * cancellation. */
-    bool (*dense)(const svm_panel *panel, const svm_columns *columns, bool differences,
+    /* s = x.z + term(x) + term(z), or minus half the sum of any other summand. Squares lose no
+     * digits to cancellation, as products do. */
+    bool (*dense)(const svm_panel *panel, const svm_columns *columns, svm_summand by,
                   const svm_destination *to);
     /* The same, for a panel of one row with at least SVM_LONE_FEATURES. */
-    bool (*lone_row)(const svm_panel *panel, const svm_columns *columns, bool differences,
+    bool (*lone_row)(const svm_panel *panel, const svm_columns *columns, svm_summand by,
                      const svm_destination *to);
-    /* The differences of one column, into one line. */
+    /* The squares of one column, into one line. */
     void (*lone_column)(const svm_panel *panel, const void *values, void *line);
     /* The first sum, where feature k of the panel is in line line_of[k], or k if that is NULL. */
     bool (*sparse)(const svm_panel *panel, const int32_t *line_of, const svm_columns *columns,

@@ -16,14 +16,20 @@ enum {
     LONG_STRIP = PANEL / LANES < CHAINS ? PANEL / LANES : CHAINS,
 };
 
-INLINE vec add_term(bool differences, vec x, vec z, vec sum)
+INLINE vec add_term(svm_summand by, vec x, vec z, vec sum)
 {
-    return differences ? multiply_add(x - z, x - z, sum) : multiply_add(x, z, sum);
+    vec gap = x - z;
+    switch (by) {
+    case SVM_PRODUCTS: return multiply_add(x, z, sum);
+    case SVM_SQUARES: return multiply_add(gap, gap, sum);
+    case SVM_ABSOLUTES: return sum + (vec)((vec_whole)gap & ~(vec_whole)splat(-0.0f));
+    default: return multiply_add(gap, gap / (x + (z + REAL_MIN)), sum); /* two zeros add 0 */
+    }
 }
 
-/* sums[c][v] += the product (or squared difference) of lines and column c, over `depth` lines.
- * The flag and both extents are constants wherever this is inlined. */
-INLINE void register_tile(bool differences, int group, int strip, const real *lines,
+/* sums[c][v] += the summands of lines and column c, over `depth` lines. The summand and both
+ * extents are constants wherever this is inlined. */
+INLINE void register_tile(svm_summand by, int group, int strip, const real *lines,
                           const real *columns, int64_t stride, int64_t depth,
                           vec sums[GROUP][LONG_STRIP])
 {
@@ -33,7 +39,7 @@ INLINE void register_tile(bool differences, int group, int strip, const real *li
         UNROLL for (int c = 0; c < group; c++) {
             vec z = splat(columns[c * stride]);
             UNROLL for (int v = 0; v < strip; v++)
-                sums[c][v] = add_term(differences, x[v], z, sums[c][v]);
+                sums[c][v] = add_term(by, x[v], z, sums[c][v]);
         }
     }
 }

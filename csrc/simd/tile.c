@@ -55,7 +55,7 @@ INLINE void reduce_strip(int group, int strip, const real *tile, const real *wei
         vec partial[GROUP][LONG_STRIP];
         UNROLL for (int c = 0; c < group; c++)
             UNROLL for (int v = 0; v < strip; v++) partial[c][v] = splat(0);
-        register_tile(false, group, strip, tile + j * PANEL, weights + j, stride,
+        register_tile(SVM_PRODUCTS, group, strip, tile + j * PANEL, weights + j, stride,
                       count - j < run ? count - j : run, partial);
         UNROLL for (int c = 0; c < group; c++)
             UNROLL for (int v = 0; v < strip; v++)

@@ -17,6 +17,9 @@ enum { SVM_PANEL_BYTES = 256, SVM_TILE_COLUMNS = 48 };
 /* Dense columns are measured in groups of so many. */
 enum { SVM_GROUP_COLUMNS = 6 };
 
+/* What a feature adds to a metric: x z, (x - z)^2, |x - z| or (x - z)^2 / (x + z). */
+typedef enum { SVM_PRODUCTS, SVM_SQUARES, SVM_ABSOLUTES, SVM_CHI_SQUARES } svm_summand;
+
 typedef struct {
     void (*transform)(const svm_kernel *kernel, int32_t count, int32_t lanes, void *tile);
 

@@ -29,7 +29,9 @@ double reference_kernel(const data *d, int32_t row, int32_t column)
     double product = 0, distance = 0;
     for (int32_t k = 0; k < d->n_features; k++) {
         product += x[k] * z[k];
-        distance += (x[k] - z[k]) * (x[k] - z[k]);
+        double gap = fabs(x[k] - z[k]);
+        if (d->metric == SVM_CITY_BLOCK) distance += gap;
+        else if (gap > 0) distance += gap * gap / (d->metric == SVM_CHI_SQUARED ? x[k] + z[k] : 1);
     }
     double inner = d->formula.gamma * product + d->formula.coef0;
     switch (d->formula.transform) {
@@ -84,6 +86,7 @@ data *data_new(storage storage, int32_t n_rows, int32_t n_features, svm_transfor
     double density = is_compressed(storage) ? fmin(0.6, 20.0 / n_features) : 1;
     *d = (data){.n_rows = n_rows, .n_features = n_features, .storage = storage};
     d->kernel = d->formula = (svm_kernel){transform, 1.5 / (density * n_features), 0.5, 3};
+    d->metric = transform == SVM_RBF ? SVM_DISTANCE : SVM_PRODUCT;
     d->X = NEW(double, size), d->single = NEW(float, size);
     d->centre = NEW(double, n_features), d->all_rows = NEW(int32_t, n_rows);
     d->centre[0] = storage == BYTES || storage == BINARY ? 0 : 0.25;
@@ -114,10 +117,9 @@ svm_status data_make_points(data *d, const svm_monitor *monitor)
     svm_matrix matrix = {d->n_rows, d->n_features, SVM_FLOAT64, d->X, d->features, d->row_start};
     if (d->storage == CSR) matrix.values = d->stored;
     if (d->storage == DENSE_FLOAT32) matrix.precision = SVM_FLOAT32, matrix.values = d->single;
-    svm_metric metric = d->formula.transform == SVM_RBF ? SVM_DISTANCE : SVM_PRODUCT;
     bool compress = is_compressed(d->storage);
-    svm_status status = svm_points_from_matrix(&matrix, d->centre, metric, compress, monitor, &d->points);
-    bool binary = d->storage == BINARY && metric == SVM_DISTANCE;
+    svm_status status = svm_points_from_matrix(&matrix, d->centre, d->metric, compress, monitor, &d->points);
+    bool binary = d->storage == BINARY && d->metric == SVM_DISTANCE;
     if (status != SVM_OK || !(binary || d->storage == BYTES)) return status;
     status = svm_points_find_bytes(d->points, binary ? 0.5 : 1.0 / 256, SVM_FLOAT64, monitor);
     CHECK(status != SVM_OK || svm_points_use_bytes(d->points, SVM_FLOAT64));

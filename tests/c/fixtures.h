@@ -30,6 +30,7 @@ typedef struct {
     storage storage;
     svm_kernel kernel; /* as the core takes it: linear for a table or function */
     svm_kernel formula;
+    svm_metric metric;
     double *X, *centre, *table, *diagonal, *stored;
     float *single;
     int32_t *features, *all_rows;

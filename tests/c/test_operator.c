@@ -110,6 +110,18 @@ static void test_pieces(void)
     }
 }
 
+static void test_plain_metrics(void)
+{
+    for (int k = 0; k < 4; k++) {
+        data *d = data_new(DENSE, N_POINTS, k / 2 ? 150 : 9, SVM_RBF);
+        for (int32_t e = 0; e < N_POINTS * d->n_features; e++) d->X[e] = fmax(d->X[e], 0);
+        d->centre[0] = 0, d->metric = k % 2 ? SVM_CITY_BLOCK : SVM_CHI_SQUARED;
+        CHECK(data_make_points(d, NULL) == SVM_OK);
+        for (int s = 0; s < 4; s++) check_piece(d, s / 2 ? 65 : 1, 67, (svm_precision)(s % 2));
+        data_free(d);
+    }
+}
+
 static void test_chord(void)
 {
     data *d = data_new(CSR, N_POINTS, 150, SVM_RBF);
@@ -138,6 +150,7 @@ int main(void)
     svm_set_threads(2);
     on_each_instruction_set(test_pieces);
     on_each_instruction_set(test_symmetric_products);
+    on_each_instruction_set(test_plain_metrics);
     test_chord();
     CHECK(!svm_choose_instruction_set("none"));
 }

@@ -2,7 +2,7 @@
 
 cdef extern from "svmcore.h" nogil:
     ctypedef enum svm_metric:
-        SVM_DISTANCE, SVM_PRODUCT, SVM_CENTRED_PRODUCT
+        SVM_DISTANCE, SVM_PRODUCT, SVM_CENTRED_PRODUCT, SVM_CITY_BLOCK, SVM_CHI_SQUARED
 
     ctypedef enum svm_transform:
         SVM_LINEAR, SVM_POLYNOMIAL, SVM_RBF, SVM_SIGMOID
@@ -60,7 +60,8 @@ cdef extern from "svmcore.h" nogil:
 FAR, MOST_BINARY_FEATURES, MOST_ONES = SVM_FAR, SVM_MOST_BINARY_FEATURES, SVM_MOST_ONES
 
 cdef dict METRICS = {
-    "distance": SVM_DISTANCE, "product": SVM_PRODUCT, "centred product": SVM_CENTRED_PRODUCT
+    "distance": SVM_DISTANCE, "product": SVM_PRODUCT, "centred product": SVM_CENTRED_PRODUCT,
+    "city block": SVM_CITY_BLOCK, "chi squared": SVM_CHI_SQUARED,
 }
 cdef dict TRANSFORMS = {
     "linear": SVM_LINEAR, "poly": SVM_POLYNOMIAL, "rbf": SVM_RBF, "sigmoid": SVM_SIGMOID
@@ -115,6 +116,7 @@ def points_from_matrix(X, const double[::1] centre, str metric, bint compress):
     cdef svm_status status
     require(centre.shape[0] == matrix.c.n_features, "The centre has the wrong length.")
     compress = compress or matrix.c.row_start != NULL
+    require(not compress or c_metric < SVM_CITY_BLOCK, "This metric needs dense points.")
     points.count, points.space = matrix.c.n_rows, (matrix.c.n_features, metric, compress)
     points.borrowed, points.solvable = (centre, None if compress else matrix), True
     with nogil:

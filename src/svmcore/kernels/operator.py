@@ -12,7 +12,7 @@ from svmcore._native import core
 from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels.levels import Levels
 from svmcore.kernels.parameters import Kernel
-from svmcore.kernels.sources import Features, Function, Source, Table, densify_small
+from svmcore.kernels.sources import Features, Function, PlainRows, Source, Table, densify_small
 
 
 def _index(chosen: Array | None, count: int) -> Array:
@@ -56,6 +56,9 @@ class KernelOperator:
             self.source = Function(X, kernel.name, diagonal)
         elif kernel.name == "precomputed":
             self.source = Table(X)
+        elif kernel.plain_metric:
+            self.source = PlainRows(X, kernel.plain_metric)
+            self.data = self.source.data
         elif kernel.name != "linear":
             metric, gamma = ("distance", kernel.gamma) if kernel.name == "rbf" else ("product", 0.0)
             self.source = Levels.of(X, metric, gamma) or Features(X, metric, gamma)
@@ -75,6 +78,8 @@ class KernelOperator:
     def transform(self) -> tuple[str, float, int, float]:
         """The kernel as the C core takes it."""
         name, gamma, degree, coef0 = self.kernel
+        if self.kernel.plain_metric:  # The metric is half of what these kernels sum.
+            return ("poly", 2, 1, 0) if name == "additive_chi2" else ("rbf", gamma, 1, 0)
         return (str(name), gamma, degree, coef0) if self.kernel.is_builtin else ("linear", 1, 1, 0)
 
     def against(self, Z: Input) -> KernelOperator:

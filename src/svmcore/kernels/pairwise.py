@@ -1,7 +1,7 @@
 """All of scikit-learn's pairwise kernels on the operator, and weighted sums of kernel functions.
 
-Cosine is the linear kernel on normalised rows. Kernels that the C core lacks go through the
-operator's function source, a block at a time.
+Cosine is the linear kernel on normalised rows. What the C core lacks (a fractional degree, or a
+plain metric on sparse data) goes through the operator's function source, a block at a time.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
@@ -22,7 +21,7 @@ from svmcore._typing import Array, Matrix
 from svmcore._validation import all_finite
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
-from svmcore.kernels.sources import Source
+from svmcore.kernels.sources import Source, densify_small
 
 KERNEL_NAMES = frozenset(
     {"linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian", "precomputed"}
@@ -30,6 +29,7 @@ KERNEL_NAMES = frozenset(
 )
 _SCALAR_COST = 20  # Of a feature in scalar code, in the units of `in_parts`.
 _FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
+_FARTHEST_IN_FLOAT32 = 16  # Rounding a row costs a Laplacian value about γ‖x‖ roundoffs.
 
 
 def dense(X: Matrix) -> Array:
@@ -62,10 +62,6 @@ def _by_scikit_learn(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     name, gamma, degree, coef0 = kernel
 
     def evaluate(part: slice) -> Array:
-        if name == "laplacian" and isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
-            exponents = cdist(B[part], A, "cityblock")  # Spares a second check of the input.
-            exponents *= -gamma
-            return np.exp(exponents, out=exponents)
         return pairwise.pairwise_kernels(
             B[part], A, name, filter_params=True, gamma=gamma, degree=degree, coef0=coef0
         )
@@ -106,7 +102,7 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
         return _CosineOperator(Kernel("linear"), _unit_rows(X))
     name = "poly" if name == "polynomial" else name
     fractional = name == "poly" and degree != int(degree)
-    if fractional or name in ("laplacian", "chi2", "additive_chi2"):
+    if fractional or (kernel.plain_metric and sparse.issparse(densify_small(X))):
         return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
     return _LazyOperator(Kernel(name, gamma, int(degree), coef0), X)
 
@@ -117,8 +113,11 @@ def in_float32_range(*scales: float) -> bool:
 
 def fits_float32(operator: KernelOperator, *scales: float) -> bool:
     """Whether float32 holds the operator's points and gamma, and these further scales."""
+    kernel = operator.kernel
     norms = operator.points.largest_norm, operator.source.points.largest_norm
-    return operator.kernel.is_builtin and in_float32_range(*norms, operator.kernel.gamma, *scales)
+    if kernel.plain_metric and kernel.gamma * max(norms) ** 0.5 > _FARTHEST_IN_FLOAT32:
+        return False
+    return kernel.is_builtin and in_float32_range(*norms, kernel.gamma, *scales)
 
 
 def require_finite(values: Array) -> Array:

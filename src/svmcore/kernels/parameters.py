@@ -11,12 +11,15 @@ from scipy import sparse
 from svmcore._typing import Array, Matrix
 
 _BLOCK_ENTRIES = 2**16  # A block and its temporary stay in the L2 cache.
+#: The kernels that no product of rows gives, and what they measure.
+PLAIN_METRICS = {"laplacian": "city block", "chi2": "chi squared", "additive_chi2": "chi squared"}
 
 
 class Kernel(NamedTuple):
     """`name` is "linear", "poly", "rbf", "sigmoid", "precomputed" or a function.
 
-    A function takes two blocks of rows and returns their kernel matrix.
+    On dense data it may also be in `PLAIN_METRICS`. A function takes two blocks of rows and returns
+    their kernel matrix.
     """
 
     name: str | Callable[[Any, Any], Any]
@@ -31,7 +34,12 @@ class Kernel(NamedTuple):
     @property
     def is_definite(self) -> bool:
         """Whether its matrices are sure to be positive semi-definite."""
-        return self.name in ("linear", "rbf") or (self.name == "poly" and self.coef0 >= 0)
+        always = self.name in ("linear", "rbf", "laplacian", "chi2")
+        return always or (self.name == "poly" and self.coef0 >= 0)
+
+    @property
+    def plain_metric(self) -> str | None:
+        return PLAIN_METRICS.get(self.name) if isinstance(self.name, str) else None
 
 
 def _shifted_sums(X: Matrix, shift: float, weights: Array | None) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import _num_samples
 
 from svmcore._native import core
 from svmcore._typing import Array, Input, Matrix
+from svmcore._validation import check_matrix
 
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
 SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
@@ -131,6 +132,37 @@ class Features:
 
     def rows(self, X: Matrix) -> core.Points:
         return self._points(X if self._used is None else self._narrowed(X))
+
+
+class PlainRows:
+    """Dense rows under a metric that gains nothing from a centre or from zeros.
+
+    They may be a kernel function's data, which nothing else has checked.
+    """
+
+    def __init__(self, X: Input, metric: str) -> None:
+        self._metric = metric
+        self.data = self._checked(X)
+        self._origin = np.zeros(self.data.shape[1])
+        self.points = core.points_from_matrix(self.data, self._origin, metric, False)
+
+    def _checked(self, X: Input) -> Array:
+        X = check_matrix(X)
+        X = X.toarray() if sparse.issparse(X) else X
+        if self._metric == "chi squared" and X.min() < 0:
+            raise ValueError(
+                "Negative values in data passed to a chi-squared kernel. Pass counts or shares, "
+                "or use MinMaxScaler(clip=True)."
+            )
+        return X
+
+    def rows(self, X: Input) -> core.Points:
+        X = self._checked(X)
+        if X.shape[1] != len(self._origin):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the kernel is expecting {len(self._origin)}."
+            )
+        return core.points_from_matrix(X, self._origin, self._metric, False)
 
 
 class Table:

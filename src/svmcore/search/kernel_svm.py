@@ -177,7 +177,9 @@ class _KernelPath:
         used = np.unique(np.concatenate([model.support_ for model in models]))
         if (
             self.base.kernel == "linear"
-            or (callable(self.base.kernel) and table is None)
+            or (
+                callable(self.base.kernel) and not self.operator.kernel.is_builtin and table is None
+            )
             or not len(used)
             or _num_samples(self.path.X_test) * width * len(models) > _MOST_DECISIONS
         ):
@@ -204,5 +206,5 @@ def kernel_svm_job(path: Path, storage: Storage) -> Job:
     if all(member.get("C") == np.inf for member in path.members):
         return Job(lambda _: [])
     fit = _KernelPath(path, storage)
-    solve = None if callable(path.model.kernel) else fit.solve
+    solve = None if callable(fit.operator.kernel.name) else fit.solve
     return Job(fit.finish, solve, fit.n_bytes, fit.share)

@@ -27,7 +27,8 @@ from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
 _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low guess.
-_SPARSE_COST = 6  # A stored feature, against 2 for a dense one.
+_SPARSE_COST = 6  # A stored feature.
+_FEATURE_COSTS = {None: 2, "city block": 5, "chi squared": 30}  # Of a dense one, by plain metric.
 _TILED_FROM = 130  # Entries that cost more than this are quicker to keep than to recompute.
 _EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
 _ALWAYS_EXACT = 500  # Rows whose products cost less than the Python around them.
@@ -58,7 +59,8 @@ class Gram:
         self.is_linear, self._whole_table = name == "linear", name == "precomputed" and rows is None
         if operator.kernel.is_builtin:
             depth = _SPARSE_COST * X.nnz / X.shape[0] if sparse.issparse(X) else math.inf
-            self.entry_cost = min(depth, 2 * X.shape[1]) + _TRANSFORM_COST
+            width = _FEATURE_COSTS[operator.kernel.plain_metric] * X.shape[1]
+            self.entry_cost = min(depth, width) + _TRANSFORM_COST
         else:
             self.entry_cost = _FUNCTION_COST if callable(name) else 8 * BYTE_COST
         self._tiled = self.entry_cost >= _TILED_FROM

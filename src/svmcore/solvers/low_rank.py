@@ -36,7 +36,7 @@ class LowRank(NamedTuple):
 
 def kernel_diagonal(operator: KernelOperator, rows: Array) -> Array:
     """Return K(i, i) for each of the rows."""
-    if operator.kernel.name == "rbf":
+    if operator.kernel.name in ("rbf", "laplacian", "chi2"):
         return np.ones(len(rows))
     diagonal = np.empty(len(rows))
     for start in range(0, len(rows), _DIAGONAL_ROWS):

@@ -17,6 +17,7 @@ from svmcore._base import atomic_fit, warn_caller
 from svmcore._progress import Report, progress_bar, renumbered
 from svmcore._typing import Array, Input
 from svmcore.kernels import Kernel, KernelOperator, resolve_gamma
+from svmcore.kernels.known_functions import built_in_form
 from svmcore.kernels.pairwise import dense
 from svmcore.kernels.sources import call_kernel, take_rows
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
@@ -220,9 +221,9 @@ class KernelSVM(FittedSVM):
         self._gamma = 0.0
         if self._fitted_kernel.is_builtin:
             self._gamma = resolve_gamma(self.gamma, X, data.sample_weight)
-        kernel = self._fitted_kernel
+        kernel = built_in_form(self._fitted_kernel, X)
         small = n_rows <= _WHOLE_MATRIX_ROWS and 8 * n_rows**2 <= self.cache_size * 2**20
-        if callable(self.kernel) and small:
+        if callable(kernel.name) and small:
             kernel, X = Kernel("precomputed"), call_kernel(self.kernel, X, X)
         if kernel.name == "precomputed":
             _warn_if_asymmetric(X)

@@ -118,7 +118,7 @@ class Expansion:
         if name == "precomputed":
             return self._operator.against(X).apply(self._prepared, columns=self._vectors)
         crossed = self._operator.against(X)
-        if X.dtype == np.float32 and self._float32_is_accurate(crossed):
+        if getattr(X, "dtype", None) == np.float32 and self._float32_is_accurate(crossed):
             sums = crossed.apply(self._prepared, dtype=np.float32)
             if np.isfinite(sums).all():
                 return sums

@@ -16,6 +16,7 @@ from svmcore._base import Estimator
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import canonical, check_X
 from svmcore.kernels import Kernel
+from svmcore.kernels.known_functions import built_in_form
 from svmcore.kernels.pairwise import dense
 from svmcore.svm.decision import Expansion, linear_weights
 
@@ -108,6 +109,7 @@ class FittedSVM(Estimator):
                 entries = np.ones(count), (self.support_, np.arange(count))
                 placed = sparse.csr_array(entries, (_num_samples(vectors), count))
                 coefficients = placed @ coefficients
+            kernel = built_in_form(kernel, vectors)
         weights = None
         if kernel.name == "linear":
             weights = linear_weights(vectors, coefficients, self._sums_to_zero)
