@@ -92,7 +92,7 @@ def test_queries_in_batches_give_the_same_values(Model, monkeypatch):
     X, y = make_data(Model)
     model = Model().fit(X, y)
     expected = outputs(model, X)
-    monkeypatch.setattr("svmcore.svm.decision._BATCH_VALUES", 37)
+    monkeypatch.setattr("svmcore.kernels.sources.BATCH_VALUES", 37)
     assert_allclose(outputs(model, X), expected, rtol=0, atol=1e-11)
 
 

@@ -56,7 +56,7 @@ class Levels:
     ) -> None:
         self._X, self._gamma, self._binary = X, gamma, binary
         self._centre, self._metric, self._step = np.full(X.shape[1], least), metric, step
-        self.points = self._points(X, 64)
+        self.points, self.fill = self._points(X, 64), X.shape[1]
 
     @classmethod
     def of(cls, X: Matrix, metric: str, gamma: float) -> Levels | None:

@@ -91,6 +91,10 @@ class KernelOperator:
         other.__dict__.update(self.__dict__, source=source, points=points)
         return other
 
+    def fill_of(self, Z: Input) -> int:
+        """Return how many entries `against` may add to each row of Z."""
+        return self.source.fill if sparse.issparse(Z) else 0
+
     def with_kernel(self, kernel: Kernel) -> KernelOperator:
         """Return the operator for other kernel parameters, sharing the packing where it can."""
         if kernel.name != self.kernel.name:

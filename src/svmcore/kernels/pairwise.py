@@ -1,7 +1,7 @@
 """All of scikit-learn's pairwise kernels on the operator, and weighted sums of kernel functions.
 
 Cosine is the linear kernel on normalised rows. What the C core lacks (a fractional degree, or a
-plain metric on sparse data) goes through the operator's function source, a block at a time.
+plain metric on long sparse rows) goes through the operator's function source, a block at a time.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from svmcore._typing import Array, Matrix
 from svmcore._validation import all_finite
 from svmcore.kernels.operator import KernelOperator, prepare_weights
 from svmcore.kernels.parameters import Kernel
-from svmcore.kernels.sources import Source, densify_small
+from svmcore.kernels.sources import SHORT_ROW, Source, in_batches
 
 KERNEL_NAMES = frozenset(
     {"linear", "poly", "polynomial", "rbf", "sigmoid", "cosine", "laplacian", "precomputed"}
@@ -102,7 +102,7 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
         return _CosineOperator(Kernel("linear"), _unit_rows(X))
     name = "poly" if name == "polynomial" else name
     fractional = name == "poly" and degree != int(degree)
-    if fractional or (kernel.plain_metric and sparse.issparse(densify_small(X))):
+    if fractional or (kernel.plain_metric and sparse.issparse(X) and X.shape[1] > SHORT_ROW):
         return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
     return _LazyOperator(Kernel(name, gamma, int(degree), coef0), X)
 
@@ -147,9 +147,12 @@ class Expansion:
     def _features(self, X: Matrix) -> Matrix:
         return _unit_rows(X) if self._name == "cosine" else X
 
+    def _sums(self, Z: Matrix) -> Array:
+        return self._operator.against(Z).apply(self._weights)
+
     def __call__(self, Z: Matrix) -> Array:
         if self._slopes is None:
-            values = self._operator.against(Z).apply(self._weights)
+            values = in_batches(self._sums, Z, self._operator.fill_of(Z))
         else:
             values = self._features(Z) @ self._slopes
         return require_finite(values).reshape(len(values), *self._shape)

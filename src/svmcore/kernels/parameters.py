@@ -18,8 +18,8 @@ PLAIN_METRICS = {"laplacian": "city block", "chi2": "chi squared", "additive_chi
 class Kernel(NamedTuple):
     """`name` is "linear", "poly", "rbf", "sigmoid", "precomputed" or a function.
 
-    On dense data it may also be in `PLAIN_METRICS`. A function takes two blocks of rows and returns
-    their kernel matrix.
+    It may also be in `PLAIN_METRICS`, which makes sparse data dense. A function takes two blocks of
+    rows and returns their kernel matrix.
     """
 
     name: str | Callable[[Any, Any], Any]

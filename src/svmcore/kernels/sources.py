@@ -20,6 +20,8 @@ from svmcore._validation import check_matrix
 
 _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median is an entry.
 SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
+SHORT_ROW = 128  # Features that cost about as much to fill in as a sparse row's overhead.
+BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
 _STRIP_ROWS, _MOST_STRIPS = 96, 8  # A function's symmetric block takes a call for each strip.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
@@ -27,6 +29,8 @@ _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its 
 
 class Source(Protocol):
     points: core.Points
+    #: How many entries `rows` may add to each row of a sparse matrix.
+    fill: int
 
     def rows(self, X: Input) -> core.Points:
         """Return the points of other data, to stand as rows against these columns."""
@@ -35,6 +39,11 @@ class Source(Protocol):
 def densify_small(X: Matrix) -> Matrix:
     """Return small sparse data as an array, so that it gives exactly the dense result."""
     return X.toarray() if sparse.issparse(X) and X.shape[0] * X.shape[1] <= SMALL_ENTRIES else X
+
+
+def stays_dense(X: Matrix) -> bool:
+    """Whether X is so small and narrow that its zeros, and those of any query, save nothing."""
+    return bool(X.shape[0] * X.shape[1] <= SMALL_ENTRIES and X.shape[1] <= SHORT_ROW)
 
 
 def _sparse_pays(stored_per_row: float, n_features: int) -> bool:
@@ -106,7 +115,8 @@ class Features:
             narrow = self._narrowed(X)
             X = sparse.csr_array(narrow[:3], shape=narrow.shape)
         self.centre, stored = _choose_centre(X, metric, gamma, small)
-        self.compressed = not small and _sparse_pays(stored, X.shape[1])
+        self.compressed = not stays_dense(X) and _sparse_pays(stored, X.shape[1])
+        self.fill = int(np.count_nonzero(self.centre)) if self.compressed else X.shape[1]
         self.points = self._points(X)
 
     def _narrowed(self, X: Matrix) -> _Csr:
@@ -143,7 +153,8 @@ class PlainRows:
     def __init__(self, X: Input, metric: str) -> None:
         self._metric = metric
         self.data = self._checked(X)
-        self._origin = np.zeros(self.data.shape[1])
+        self.fill = self.data.shape[1]
+        self._origin = np.zeros(self.fill)
         self.points = core.points_from_matrix(self.data, self._origin, metric, False)
 
     def _checked(self, X: Input) -> Array:
@@ -167,6 +178,8 @@ class PlainRows:
 
 class Table:
     """A precomputed square matrix, read where it lies."""
+
+    fill = 0
 
     def __init__(self, K: Array) -> None:
         # K is symmetric, so walk each column along whichever axis is contiguous.
@@ -200,8 +213,20 @@ def take_rows(X: Input, index: Array | slice) -> Input:
     return X[index] if isinstance(X, np.ndarray) else _safe_indexing(X, index)
 
 
+def in_batches(function: Callable[[Input], Array], X: Input, width: int) -> Array:
+    """Return ``function(X)``, by batches of rows that each need `width` temporary numbers."""
+    n_rows = len(X) if type(X) is np.ndarray else _num_samples(X)
+    if n_rows * width <= BATCH_VALUES:
+        return function(X)
+    step = max(1, BATCH_VALUES // width)
+    batches = (take_rows(X, slice(start, start + step)) for start in range(0, n_rows, step))
+    return np.concatenate([function(batch) for batch in batches])
+
+
 class Function:
     """A Python function, called on blocks of any indexable data."""
+
+    fill = 0
 
     def __init__(self, X: Input, function: Callable[[Any, Any], Any], diagonal: bool) -> None:
         self._X, self._function = X, function

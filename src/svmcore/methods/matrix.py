@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _num_samples
@@ -13,10 +15,10 @@ from sklearn.utils.validation import _num_samples
 from svmcore._base import public
 from svmcore._typing import Array, Input
 from svmcore._validation import check_matrix
-from svmcore.kernels import Kernel
+from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.pairwise import dense, fits_float32, make_operator, require_finite
 from svmcore.kernels.products import product_matrix
-from svmcore.kernels.sources import call_kernel
+from svmcore.kernels.sources import call_kernel, in_batches
 from svmcore.methods._shared import KERNEL_CONSTRAINTS, choose_gamma, explaining_overflow
 from svmcore.solvers.gram import Gram
 
@@ -80,16 +82,22 @@ def kernel_matrix(
         if (K := product_matrix(chosen, X, Y)) is not None:
             return K
         operator, dtype = make_operator(chosen, X), np.result_type(X.dtype, Y.dtype)
-        operator = operator if Y is X else operator.against(Y)
-        working = np.float32 if dtype == np.float32 and fits_float32(operator) else np.float64
         # Blocks are column-major, so K(Y, X) is the row-major K(X, Y).
-        K = (
-            Gram(operator).dense(working)
-            if Y is X
-            else require_finite(operator.block(dtype=working))
-        )
-        with np.errstate(over="ignore"):
-            return K.T if working == dtype else require_finite(K.T.astype(dtype))
+        if Y is X:
+            return _whole(operator, dtype, Gram(operator).dense).T
+        return in_batches(lambda Z: _crossed(operator.against(Z), dtype), Y, operator.fill_of(Y)).T
+
+
+def _whole(operator: KernelOperator, dtype: DTypeLike, compute: Callable[..., Array]) -> Array:
+    """Return ``compute(dtype)``, by way of float64 where float32 would not hold the points."""
+    working = np.float32 if dtype == np.float32 and fits_float32(operator) else np.float64
+    K = compute(working)
+    with np.errstate(over="ignore"):
+        return K if working == dtype else require_finite(K.astype(dtype))
+
+
+def _crossed(operator: KernelOperator, dtype: DTypeLike) -> Array:
+    return _whole(operator, dtype, lambda working: require_finite(operator.block(dtype=working)))
 
 
 def _for_function(X: Input) -> Input:

@@ -25,7 +25,7 @@ from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense, in_float32_range, require_finite
-from svmcore.kernels.sources import SMALL_ENTRIES, Features
+from svmcore.kernels.sources import Features, stays_dense
 
 _BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
 _CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
@@ -77,8 +77,7 @@ class NeighborIndex:
     """The rows of checked data, ready for queries of any k and bandwidth."""
 
     def __init__(self, X: Matrix) -> None:
-        entries = X.shape[0] * X.shape[1]
-        if sparse.issparse(X) and entries <= max(SMALL_ENTRIES, 4 * X.nnz):
+        if sparse.issparse(X) and (stays_dense(X) or X.shape[0] * X.shape[1] <= 4 * X.nnz):
             X = X.toarray()
         self.X, self._dense = X, isinstance(X, np.ndarray)
         self._packed: dict[DTypeLike, core.Columns] = {}
@@ -104,6 +103,12 @@ class NeighborIndex:
     @functools.cached_property
     def _tree(self) -> core.Tree:
         return core.Tree(self.X)
+
+    def fill_of(self, Z: Matrix) -> int:
+        """Return how many entries a search may add to each row of Z."""
+        if not sparse.issparse(Z):
+            return 0
+        return Z.shape[1] if self._dense else self._source.fill
 
     def _queries(self, Z: Matrix) -> tuple[core.Points, Array, core.Columns]:
         index = np.arange(Z.shape[0], dtype=np.int32)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.pairwise import dense
+from svmcore.kernels.sources import in_batches
 from svmcore.solvers.neighbors import NeighborIndex, Neighbors, Summands, blocks, gaussian_weights
 
 
@@ -47,17 +48,18 @@ class Voters:
 
     def votes(self, Z: Matrix, k: int | None, gamma: float) -> Array:
         """Return the sum of ballots over each query's k nearest rows; None means all."""
+        index, fill = self.index, self.index.fill_of(Z)
         if k is None:
-            return self.index.gaussian_sums(Z, gamma, self._weighted)
-        parts = blocks(Z.shape[0], 16 + min(k, len(self._weights)))
-        return np.concatenate([self.count(self.index.nearest(Z[p], k), k, gamma) for p in parts])
+            return in_batches(lambda B: index.gaussian_sums(B, gamma, self._weighted), Z, fill)
+        parts = blocks(Z.shape[0], 16 + min(k, len(self._weights)) + fill)
+        return np.concatenate([self.count(index.nearest(Z[p], k), k, gamma) for p in parts])
 
     def many_votes(self, Z: Matrix, settings: list[tuple[int | None, float]]) -> list[Array]:
         """Return `votes` for each k and gamma, from one search for the largest k."""
         sizes = {k for k, _ in settings if k is not None}
         parts: list[list[Array]] = [[] for _ in settings]
         most = min(max(sizes, default=0), len(self._weights))
-        for part in blocks(Z.shape[0], 16 + most) if sizes else ():
+        for part in blocks(Z.shape[0], 16 + most + self.index.fill_of(Z)) if sizes else ():
             found = self.index.nearest(Z[part], most)
             for size in sizes:
                 own = self._first(found, Z[part], size)

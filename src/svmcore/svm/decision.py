@@ -16,10 +16,9 @@ from svmcore._typing import Array, Input, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense
-from svmcore.kernels.sources import Source, call_kernel, densify_small, take_rows
+from svmcore.kernels.sources import BATCH_VALUES, Source, call_kernel, densify_small, in_batches
 from svmcore.solvers.design import LARGEST_MAGNIFICATION, Design
 
-_BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _MEDIAN_ROWS = 31  # Enough to outvote outliers.
 _FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
 # The rms error allowed, so that five times as much is a tenth of tol. The largest error of so few
@@ -78,12 +77,13 @@ class Expansion:
         self._accurate: dict[Source, bool] = {}
         n_vectors, n_outputs = coefficients.shape
         self._values_per_row = n_outputs + (n_vectors if callable(kernel.name) else 0)
-        if weights is None and not callable(kernel.name) and n_vectors:
+        self._has_operator = weights is None and not callable(kernel.name) and n_vectors > 0
+        if self._has_operator:
             if kernel.name == "precomputed":  # Only the queries' rows of the table are ever read.
                 vectors = np.broadcast_to(0.0, (np.max(vectors) + 1,) * 2)
             self._operator = KernelOperator(kernel, vectors)
             self._prepared = prepare_weights(coefficients)
-        elif weights is not None and n_outputs * weights.shape[1] <= _BATCH_VALUES:
+        elif weights is not None and n_outputs * weights.shape[1] <= BATCH_VALUES:
             self._weights = np.ascontiguousarray(dense(self._weights))
         elif sparse.issparse(weights):
             self._weights = sparse.csr_array(self._weights)
@@ -135,9 +135,5 @@ class Expansion:
 
     def evaluate(self, X: Input, finish: Callable[[Array], Array]) -> Array:
         """Return ``finish(values)``, working through X in batches of rows."""
-        n_rows = len(X) if type(X) is np.ndarray else _num_samples(X)
-        step = max(1, _BATCH_VALUES // self._values_per_row)
-        if n_rows <= step:
-            return finish(self._values(X))
-        batches = (take_rows(X, slice(start, start + step)) for start in range(0, n_rows, step))
-        return np.concatenate([finish(self._values(batch)) for batch in batches])
+        width = self._values_per_row + (self._operator.fill_of(X) if self._has_operator else 0)
+        return in_batches(lambda batch: finish(self._values(batch)), X, width)
