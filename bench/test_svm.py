@@ -8,6 +8,7 @@ import timeit
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.svm
 from generated import text
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification, make_friedman1
 from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel, linear_kernel
@@ -176,3 +177,18 @@ def test_predict(benchmark, case, n_rows):
     fitted = {peer: other.fit(X, y) for peer, other in peer_models(name, params)}
     peers = {peer: lambda other=other: other.predict(queries) for peer, other in fitted.items()}
     race(benchmark, lambda: model.predict(queries), peers)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+@pytest.mark.parametrize("n_classes", [3, 10, 100])
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_predict_proba(benchmark, n_classes, n_rows):
+    X, y = make_blobs(2000, 6, centers=n_classes, random_state=0)
+    model = svmcore.SVC(probability=True).fit(X, y)
+    peer = sklearn.svm.SVC(probability=True).fit(X, y)
+    queries = X[:n_rows]
+    race(
+        benchmark,
+        lambda: model.predict_proba(queries),
+        {"sklearn": lambda: peer.predict_proba(queries)},
+    )

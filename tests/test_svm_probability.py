@@ -33,13 +33,27 @@ def test_sigmoids_minimise_platts_loss():
         assert_allclose(sigmoid, best.x, atol=1e-4)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 12])
+@pytest.mark.parametrize("n_classes", [2, 3, 12, 40])
 def test_coupling_recovers_consistent_probabilities(n_classes):
     p = np.random.default_rng(0).dirichlet(np.ones(n_classes), size=30)
     first, second = np.triu_indices(n_classes, 1)
     log_odds = np.log(p[:, first] / p[:, second])
     ones = np.ones(len(first))
     assert_allclose(couple(log_odds / 2 + 1, -2 * ones, 2 * ones, n_classes), p, atol=1e-9)
+
+
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(4, 20_000), (24, 3), (25, 300)])
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_coupling_minimises_the_disagreement(n_classes, n_rows, spread):
+    first, second = np.triu_indices(n_classes, 1)
+    log_odds = spread * np.random.default_rng(0).normal(size=(n_rows, len(first)))
+    p = couple(log_odds, -np.ones(len(first)), np.zeros(len(first)), n_classes)
+    wins = np.clip((1 + np.tanh(log_odds / 2)) / 2, 1e-7, 1 - 1e-7)
+    misfit, identity = (1 - wins) * p[:, first] - wins * p[:, second], np.eye(n_classes)
+    gradient = (misfit * (1 - wins)) @ identity[first] - (misfit * wins) @ identity[second]
+    assert np.ptp(gradient, axis=1).max() < 1e-13  # Parallel to that of the constraint.
+    assert p.min() > 0
+    assert_allclose(p.sum(axis=1), 1)
 
 
 @each_classifier

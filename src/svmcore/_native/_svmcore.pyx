@@ -5,6 +5,7 @@ The core trusts its arguments, so every size and index is checked here. The part
 extension module because they share one thread pool.
 """
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 
@@ -15,5 +16,6 @@ include "arrays.pxi"
 include "kernel.pxi"
 include "smo.pxi"
 include "linear.pxi"
+include "pairs.pxi"
 include "neighbors.pxi"
 include "narrow.pxi"

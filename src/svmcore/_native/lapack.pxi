@@ -15,9 +15,12 @@ cdef void *routine(module, str name) except NULL:
 ctypedef void (*syrk_routine)(const char *, const char *, void *, void *, double *, const double *,
                               void *, double *, double *, void *) noexcept nogil
 ctypedef void (*potrf_routine)(const char *, void *, double *, void *, void *) noexcept nogil
+ctypedef void (*potrs_routine)(const char *, void *, void *, const double *, void *, double *,
+                               void *, void *) noexcept nogil
 
 cdef syrk_routine dsyrk = <syrk_routine>routine(cython_blas, "dsyrk")
 cdef potrf_routine dpotrf = <potrf_routine>routine(cython_lapack, "dpotrf")
+cdef potrs_routine dpotrs = <potrs_routine>routine(cython_lapack, "dpotrs")
 
 
 def add_products(const double[:, ::1] A not None, double[::1, :] matrix not None):

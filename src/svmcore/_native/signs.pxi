@@ -1,10 +1,5 @@
 # The inner loop of solvers/l1.py, where NumPy's calls would cost the most on small problems.
 
-ctypedef void (*potrs_routine)(const char *, void *, void *, const double *, void *, double *,
-                               void *, void *) noexcept nogil
-
-cdef potrs_routine dpotrs = <potrs_routine>routine(cython_lapack, "dpotrs")
-
 
 def solve_by_signs(const double[:, :] hessian not None, const double[::1] coef not None,
                    const double[::1] pull not None, int guesses, double least_pivot):

@@ -1,4 +1,4 @@
-# The SMO solver, and the vote among one-vs-one classifiers.
+# The SMO solver.
 
 from libc.math cimport isfinite
 from libc.stdlib cimport calloc, free
@@ -129,28 +129,4 @@ def solve(tuple transform, Points points not None, problems, const int64_t[::1] 
     finally:
         free(batch)
         free(solutions)
-    return result
-
-
-def tally(const double[:, ::1] decisions, Py_ssize_t n_classes, double bar):
-    """Return each class's votes and summed decision values. Above `bar`, a pair's first wins."""
-    cdef Py_ssize_t row, first, second, pair
-    cdef double value, won, total
-    require(decisions.shape[1] == n_classes * (n_classes - 1) // 2, "One value a pair is needed.")
-    result = np.zeros((2, decisions.shape[0], n_classes))
-    cdef double[:, ::1] votes = result[0], sums = result[1]
-    with nogil:
-        for row in range(decisions.shape[0]):
-            pair = 0
-            for first in range(n_classes):
-                won = total = 0
-                for second in range(first + 1, n_classes):
-                    value = decisions[row, pair]
-                    won += value > bar
-                    total += value
-                    votes[row, second] += value <= bar
-                    sums[row, second] -= value
-                    pair += 1
-                votes[row, first] += won
-                sums[row, first] += total
     return result

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.special import expit
+import math
 
+import numpy as np
+
+from svmcore._native import core
+from svmcore._threads import in_parts
 from svmcore._typing import Array
 
 # The slope, for decision values of unit spread, when held-out rows show no signal or a reversed
@@ -13,7 +16,9 @@ _FLATTEST_SLOPE = -1e-3
 _NEWTON_STEPS = 100
 _HALVINGS = 30
 _LEAST_DECREASE = 1e-10  # Of the mean loss; Newton's next step is then below rounding.
-_LEAST_PROBABILITY = 1e-7  # LIBSVM's; it keeps the coupling system regular.
+_LARGEST_LOG_ODDS = math.log(1e7 - 1)  # LIBSVM keeps probabilities 1e-7 from 0 and from 1.
+_TINY = np.finfo(float).tiny
+_PAIR_COST = 1000  # Of coupling, in the units of `in_parts`.
 
 
 def fit_sigmoids(values: Array, positive: Array, weights: Array, offsets: Array) -> Array:
@@ -37,7 +42,7 @@ def fit_sigmoids(values: Array, positive: Array, weights: Array, offsets: Array)
     mean = total(weights * values)
     x = values - spread(mean)
     scale = np.sqrt(total(weights * x * x))
-    scale[scale <= 1e-12 * np.abs(mean) + np.finfo(float).tiny] = 1.0
+    scale[scale <= 1e-12 * np.abs(mean) + _TINY] = 1.0
     x /= spread(scale)
 
     def evaluate(A: Array, B: Array) -> tuple[Array, Array]:
@@ -80,17 +85,23 @@ def couple(decisions: Array, A: Array, B: Array, n_classes: int) -> Array:
     """Return class probabilities p from one-vs-one decision values.
 
     With r[i, j] the sigmoid's P(i | i or j), p minimises Σ (r[j, i] p[i] − r[i, j] p[j])² over
-    Σp = 1: the second method of Wu, Lin and Weng (2004), solved directly.
+    Σp = 1: the second method of Wu, Lin and Weng (2004). Adding 11ᵀ to that quadratic form changes
+    nothing on Σp = 1 and makes it a definite Q, so p is proportional to Q⁻¹1.
     """
-    wins = np.clip(expit(-(A * decisions + B)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    if n_classes == 2:
-        return np.hstack([wins, 1 - wins])
-    first, second = np.triu_indices(n_classes, 1)
-    r = np.zeros((len(wins), n_classes, n_classes))
-    r[:, first, second], r[:, second, first] = wins, 1 - wins
-    # Adding 11ᵀ to the quadratic form changes nothing on Σp = 1 and makes it definite.
-    Q = 1 - r * r.transpose(0, 2, 1)
-    np.einsum("nii->ni", Q)[:] += np.einsum("nji,nji->ni", r, r)
-    p = np.linalg.solve(Q, np.ones((len(wins), n_classes, 1)))[..., 0]
-    p = np.maximum(p, np.finfo(float).tiny)
-    return p / p.sum(axis=1, keepdims=True)
+    p = np.empty((len(decisions), n_classes))
+
+    def solve(rows: slice) -> None:
+        wins = np.multiply(decisions[rows], A, order="C")
+        wins += B
+        np.exp(wins.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS, out=wins), out=wins)
+        wins += 1
+        np.reciprocal(wins, out=wins)
+        if n_classes == 2:
+            p[rows, :1], p[rows, 1:] = wins, 1 - wins
+            return
+        core.couple(wins, p[rows])
+        np.maximum(p[rows], _TINY, out=p[rows])
+        p[rows] /= p[rows].sum(axis=1, keepdims=True)
+
+    in_parts(solve, len(p), _PAIR_COST * decisions.size)
+    return p
