@@ -15,7 +15,7 @@ enum { COLUMNS_PER_SETUP = 256 };
 
 double svm_entry_cycles(const svm_points *points, const svm_kernel *kernel, svm_precision precision)
 {
-    if (points->kind == SVM_TABLE) return 2;
+    if (points->kind == SVM_TABLE) return 13; /* chosen rows lie apart, so most reads miss */
     if (points->kind == SVM_FUNCTION) return 50;
     double per_feature = points->metric == SVM_CHI_SQUARED  ? 1 / 2.0
                          : points->metric == SVM_CITY_BLOCK ? 1 / 12.0

@@ -16,6 +16,8 @@ static const double CHUNK_CYCLES = 2e4;
 static const double CHECK_CYCLES = 2e7;
 /* Kernel values, and rows, asked of a function in one call. */
 enum { FUNCTION_ENTRIES = 1 << 20, FUNCTION_ROWS = 1 << 15 };
+/* How far ahead a table is prefetched. */
+enum { LINES_AHEAD = 4 };
 
 typedef struct {
     svm_run *run;
@@ -36,32 +38,50 @@ typedef struct {
     svm_sparse_panel sparse;
 } row_panel;
 
-static void gather_line(const svm_table table, int64_t column, const int32_t *rows, int32_t lanes,
-                        svm_precision precision, void *restrict line)
+/* No hardware foresees the next line's addresses, so each read asks for its place in a later one. */
+static inline void gather_line(const char *from, const char *later, svm_precision stored,
+                               const int64_t *places, int32_t lanes, svm_precision precision,
+                               void *restrict line)
 {
-    const char *from = (const char *)table.values +
-                       column * table.column_stride * (int64_t)svm_size_of(table.precision);
-    for (int32_t i = 0; i < lanes; i++)
-        svm_write(line, precision, i, svm_read(from, table.precision, rows[i] * table.row_stride));
+    for (int32_t i = 0; i < lanes; i++) {
+        __builtin_prefetch(later + places[i] * (int64_t)svm_size_of(stored));
+        svm_write(line, precision, i, svm_read(from, stored, places[i]));
+    }
 }
 
-static void gather_tile(const sweep *task, const svm_tile *tile, char *values)
+static void gather_tile(const svm_piece *piece, const svm_tile *tile, char *line)
 {
-    const svm_piece *piece = task->piece;
-    for (int32_t c = 0; c < tile->count; c++) {
-        char *line = values + c * SVM_PANEL_BYTES;
-        int64_t column = tile->first_column + c;
-        if (tile->lanes < svm_panel_lanes(tile->precision)) memset(line, 0, SVM_PANEL_BYTES);
-        if (task->evaluated) {
-            int64_t height = task->rows.end - task->rows.begin;
-            const double *from = task->evaluated + (column - task->columns.begin) * height +
-                                 (tile->first_row - task->rows.begin);
-            for (int32_t i = 0; i < tile->lanes; i++) svm_write(line, tile->precision, i, from[i]);
-        } else {
-            gather_line(piece->points->table, piece->columns->index[column],
-                        piece->rows + tile->first_row, tile->lanes, tile->precision, line);
-        }
+    const svm_table table = piece->points->table;
+    const int32_t *columns = piece->columns->index, lanes = tile->lanes;
+    int64_t places[SVM_PANEL_BYTES / sizeof(float)];
+    int64_t step = table.column_stride * (int64_t)svm_size_of(table.precision);
+    for (int32_t i = 0; i < lanes; i++)
+        places[i] = piece->rows[tile->first_row + i] * table.row_stride;
+    for (int32_t c = tile->first_column, end = c + tile->count; c < end; c++) {
+        const char *from = (const char *)table.values + columns[c] * step;
+        const char *later = (const char *)table.values +
+                            columns[svm_min(c + LINES_AHEAD, tile->n_columns - 1)] * step;
+        if (table.precision == SVM_FLOAT32)
+            gather_line(from, later, SVM_FLOAT32, places, lanes, tile->precision, line);
+        else gather_line(from, later, SVM_FLOAT64, places, lanes, tile->precision, line);
+        line += SVM_PANEL_BYTES;
     }
+}
+
+/* From a table, or from what a function has returned. */
+static void read_tile(const sweep *task, const svm_tile *tile, char *values)
+{
+    if (tile->lanes < svm_panel_lanes(tile->precision))
+        memset(values, 0, (size_t)tile->count * SVM_PANEL_BYTES);
+    if (!task->evaluated) {
+        gather_tile(task->piece, tile, values);
+        return;
+    }
+    int64_t height = task->rows.end - task->rows.begin;
+    const double *from = task->evaluated + (tile->first_column - task->columns.begin) * height +
+                         (tile->first_row - task->rows.begin);
+    for (int32_t c = 0; c < tile->count; c++, from += height, values += SVM_PANEL_BYTES)
+        for (int32_t i = 0; i < tile->lanes; i++) svm_write(values, tile->precision, i, from[i]);
 }
 
 /* Redo one sparse column from differences, as a dense one. */
@@ -232,7 +252,7 @@ static void sweep_panel(const sweep *task, int64_t first, row_panel *panel, void
     for (int64_t column = columns.begin; column < columns.end; column += tile.count) {
         tile.first_column = (int32_t)column;
         tile.count = (int32_t)svm_min(SVM_TILE_COLUMNS, columns.end - column);
-        if (!measured) gather_tile(task, &tile, values);
+        if (!measured) read_tile(task, &tile, values);
         if (!measured || !measure_tile(task, panel, &tile, values)) {
             tile.kernels->transform(&piece->kernel, tile.count, tile.lanes, values);
             reduction->consume(reduction->context, &tile);
