@@ -6,6 +6,7 @@ import threading
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -324,3 +325,17 @@ def test_the_joint_loss_descends_alike_on_wide_sparse_and_dense_rows(monkeypatch
     expected = model.fit(X, y).coef_
     assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-6)
     assert_certified(model, X, y)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, pd.DataFrame])
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_one_bad_value_among_many_queries_is_refused(bad, form, weight):
+    X = np.random.default_rng(0).normal(size=(20_000, 8))
+    model = LinearSVC().fit(X[:50], X[:50, 0] > 0)
+    model.coef_[0, 5] = weight
+    expected = X @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(form(X)), expected, atol=1e-5)
+    X[-7, 5] = bad
+    with pytest.raises(ValueError, match="Input X contains"):
+        model.predict(form(X))

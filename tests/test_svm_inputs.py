@@ -243,3 +243,12 @@ def test_sparse_indices_outside_the_shape_are_refused(Format, index):
         model.predict(broken)
     with pytest.raises(ValueError, match="outside"):
         model.fit(broken, y)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("place", [0, -1])
+def test_every_part_of_a_large_array_is_scanned(order, place):
+    X = np.zeros((3000, 1000), order=order)
+    X[place, place] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        SVC().fit(X, np.arange(3000) % 2)

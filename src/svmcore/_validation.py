@@ -11,6 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Input, Matrix
 
 FLOATS = (np.float64, np.float32)
@@ -19,20 +20,25 @@ _FEW_ROWS = 16  # Converting so few takes less time than asking a frame for its 
 _SUMMED_ENTRIES = 2**16  # From here on a sum finds NaN sooner than an array of flags does.
 
 
+def _has_finite_sum(values: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(np.einsum(values, list(range(values.ndim)), [])))
+
+
 def all_finite(values: Array) -> bool:
     if values.size >= _SUMMED_ENTRIES:
-        with np.errstate(all="ignore"):
-            if np.isfinite(np.einsum(values, list(range(values.ndim)), [])):
-                return True
+        rows = values.T if values.flags.f_contiguous else values
+        if all(in_parts(lambda p: _has_finite_sum(rows[p]), len(rows), BYTE_COST * rows.nbytes)):
+            return True
     return bool(np.isfinite(values).all())
 
 
-def _is_plain(X: Input) -> bool:
+def _is_plain(X: Input, scan: bool = True) -> bool:
     """Whether X is a finite, non-empty float matrix, which scikit-learn would pass unchanged."""
     values = X.data if type(X) in _CSR else X
     if type(values) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or 0 in X.shape:
         return False
-    return all_finite(values)
+    return not scan or all_finite(values)
 
 
 def is_plain_vector(y: Input) -> bool:
@@ -116,11 +122,14 @@ def _float_values(X: Input) -> tuple[Input, list[str] | None]:
     return values if values.dtype in FLOATS else values.astype(np.float64), names
 
 
-def check_X(estimator: Any, X: Input, *, reset: bool = False) -> Matrix:
-    """Check X as `check_matrix` does; record its features (`reset`) or compare them."""
+def check_X(estimator: Any, X: Input, *, reset: bool = False, scan: bool = True) -> Matrix:
+    """Check X as `check_matrix` does; record its features (`reset`) or compare them.
+
+    Without `scan`, NaN and infinity may pass.
+    """
     X = canonical(X)
     values, names = _float_values(X)
-    if _is_plain(values):
+    if _is_plain(values, scan):
         fitted = estimator.__dict__
         if reset:
             fitted["n_features_in_"] = values.shape[1]

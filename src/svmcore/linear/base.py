@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
@@ -25,7 +26,7 @@ from svmcore._base import Estimator
 from svmcore._progress import Report, progress_bar, renumbered
 from svmcore._threads import sparse_product
 from svmcore._typing import Array, Input, Matrix
-from svmcore._validation import check_X
+from svmcore._validation import all_finite, check_X
 from svmcore.linear.intercept import (
     STEP_SHARE,
     VISIBLE_SHARE,
@@ -55,6 +56,13 @@ def _product(X: Matrix, coef: Matrix) -> Array:
         step = max(BLOCK_ENTRIES // X.shape[1], 1)
         return np.vstack([X[i : i + step] @ coef.T for i in range(0, len(X), step)])
     return sparse_product(X, coef.T) if isinstance(coef, np.ndarray) else (X @ coef.T).toarray()
+
+
+def _shows_in_outputs(X: Input, coef: Matrix) -> bool:
+    """Whether the outputs tell of NaN or infinity in X, and sooner than a scan of X would."""
+    is_large = math.prod(getattr(X, "shape", ())) > max(BLOCK_ENTRIES, coef.size)
+    # A product may skip the weights that are zero.
+    return bool(is_large and not sparse.issparse(X) and isinstance(coef, np.ndarray) and coef.all())
 
 
 def _column_major(A: Array, design: Design) -> Array:
@@ -260,8 +268,14 @@ class LinearSVM(Estimator):
         """Return X coefᵀ + intercept in float64, with one column for each row of `coef_`."""
         if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
-        X, coef = check_X(self, X), self.coef_
-        outputs = _product(X, coef if sparse.issparse(coef) else np.atleast_2d(coef))
+        coef = self.coef_ if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
+        if _shows_in_outputs(X, coef):
+            with np.errstate(invalid="ignore"):
+                outputs = _product(check_X(self, X, scan=False), coef)
+            if not all_finite(outputs):
+                check_X(self, X)
+        else:
+            outputs = _product(check_X(self, X), coef)
         outputs += self.intercept_
         return outputs
 
