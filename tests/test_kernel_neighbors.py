@@ -142,7 +142,15 @@ def test_fractional_weights_scale_the_votes():
 
 @pytest.mark.parametrize(
     ("n_rows", "n_features", "density", "alpha"),
-    [(300, 4, 1, 1e-3), (300, 4, 1, 0), (30, 50, 1, 1e-3), (250, 300, 0.05, 1e-3)],
+    [
+        (300, 4, 1, 1e-3),
+        (300, 4, 1, 0),
+        (30, 50, 1, 1e-3),
+        (250, 300, 0.05, 1e-3),
+        (400, 300, 0.05, 1e-3),
+        (300, 40, 0.1, 1e-3),
+        (300, 40, 0.1, 0),
+    ],
 )
 def test_local_regression_is_a_weighted_ridge_fit(n_rows, n_features, density, alpha):
     X, y, Z = problem(n_rows, n_features, density)
@@ -152,6 +160,16 @@ def test_local_regression_is_a_weighted_ridge_fit(n_rows, n_features, density, a
         X, Z = sparse.csr_array(X), sparse.csr_array(Z)
     model = LocallyWeightedRegression(2.0, alpha=alpha).fit(X, y)
     assert_allclose(model.predict(Z), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_weighted_local_regression_of_one_row_equals_that_of_many(one_hot):
+    X, y, Z = problem(2500, 30, 0.1 if one_hot else 1)
+    X, Z, weights = X + 3, Z + 3, np.arange(2500) % 3
+    model = LocallyWeightedRegression(2.0).fit(X, y, weights)
+    expected = local_ridge(X.repeat(weights, axis=0), y.repeat(weights)[:, None], Z[:4], 2.0, 1e-3)
+    assert_allclose(model.predict(Z[:4]), np.ravel(expected), atol=1e-9)
+    assert_allclose(model.predict(Z[:1]), np.ravel(expected)[:1], atol=1e-9)
 
 
 def test_local_regression_on_dependent_features_takes_the_smallest_slopes():

@@ -15,10 +15,10 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.pairwise import dense
-from svmcore.solvers.neighbors import NeighborIndex, Summands, blocks, gaussian_weights
+from svmcore.solvers.moments import Moments
+from svmcore.solvers.neighbors import NeighborIndex, blocks, gaussian_weights
 
-_MOMENT_BYTES = 600 * 2**20  # The budget for the table of products.
-_WIDEST_DENSE = 256  # Sparse data with more features is fitted iteratively.
+_WIDEST_DENSE = 256  # Sparse data with more features stays so, and its single fits are iterative.
 _WELL_POSED = 1e-8  # The least eigenvalue, against the moments' size, that leaves eight digits.
 _NEGLIGIBLE = 1e-32  # A row with this share of the weight is below rounding, even as a root.
 
@@ -27,43 +27,28 @@ class LocalLinear:
     """Local fits to the columns of `targets`, for any gamma and alpha. Weights are positive."""
 
     def __init__(self, X: Matrix, targets: Array, weights: Array) -> None:
-        n_rows, n_features = X.shape
-        X = dense(X) if n_features <= _WIDEST_DENSE else X
+        X = dense(X) if X.shape[1] <= _WIDEST_DENSE else X
         self._index = NeighborIndex(X.astype(np.float64, copy=False))
         self._weights, self._level = weights / weights.max(), np.median(targets, axis=0)
         self._targets = targets - self._level
-        self._moments: Summands | None = None
-        # Products of (1, x) with (1, x, y), each pair once.
-        n_pairs = (n_features + 1) * (n_features + 2 + 2 * targets.shape[1]) // 2
-        if n_features <= min(_WIDEST_DENSE, n_rows) and 8 * n_rows * n_pairs <= _MOMENT_BYTES:
-            self._pairs = np.triu_indices(n_features + 1, m=n_features + 1 + targets.shape[1])
-            self._centre = np.median(self._index.X, axis=0)
-            terms = np.vstack([np.ones(n_rows), (X - self._centre).T, self._targets.T])
-            terms, products = np.ascontiguousarray(terms), np.empty((n_pairs, n_rows))
-            for i in range(n_features + 1):
-                first = np.searchsorted(self._pairs[0], i)
-                with np.errstate(over="ignore", invalid="ignore"):  # The sums are checked.
-                    products[first : first + len(terms) - i] = self._weights * terms[i] * terms[i:]
-            self._moments = Summands(products.T)
+        self._moments = Moments(self._index.X, self._targets, self._weights)
 
     def predict(self, Z: Matrix, gamma: float, alpha: float) -> Array:
         """Return the fits' values, with a row for each query."""
         values = np.empty((Z.shape[0], self._targets.shape[1]))
         done = np.zeros(len(values), dtype=bool)
-        if self._moments is not None:
-            for part in blocks(len(values), len(self._pairs[0])):
+        if (moments := self._moments).pay_for(len(values)):
+            for part in blocks(len(values), moments.n_pairs):
                 queries = dense(Z[part])
-                sums = self._index.gaussian_sums(queries, gamma, self._moments)
-                values[part], done[part] = self._from_moments(sums, queries - self._centre, alpha)
+                sums = self._index.gaussian_sums(queries, gamma, moments.table)
+                values[part], done[part] = self._from_moments(sums, queries - moments.centre, alpha)
         for i in np.flatnonzero(~done):
             values[i] = self._fit_one(Z[i : i + 1], gamma, alpha)
         return values + self._level
 
     def _from_moments(self, sums: Array, queries: Array, alpha: float) -> tuple[Array, Array]:
         """Return the values, and which of them are accurate."""
-        (first, second), d = self._pairs, queries.shape[1]
-        place = np.zeros((second.max() + 1,) * 2, dtype=np.intp)
-        place[first, second] = place[second, first] = np.arange(len(first))
+        place, d = self._moments.place, queries.shape[1]
         sums = sums / sums[:, :1]
         means, products = sums[:, place[0, 1:]], sums[:, place[1 : d + 1, 1:]]
         sizes = np.einsum("qii->qi", products[:, :, :d]) + alpha
