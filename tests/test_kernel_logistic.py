@@ -115,6 +115,14 @@ def test_indefinite_kernel_is_refused():
         KernelLogisticRegression(10, kernel="sigmoid", gamma=1.0).fit(*problem(200, 3, 2))
 
 
+def test_the_refusal_takes_few_products(monkeypatch):
+    calls, product = [], Gram.product
+    monkeypatch.setattr(Gram, "product", lambda *args: calls.append(0) or product(*args))
+    with pytest.raises(ValueError, match="not positive semi-definite"):
+        KernelLogisticRegression(10, kernel="sigmoid").fit(*problem(800, 20, 2))
+    assert 0 < len(calls) < 20
+
+
 def test_a_solve_cut_short_warns():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         KernelLogisticRegression(100, max_iter=1).fit(*problem(100, 3, 2))

@@ -351,7 +351,10 @@ class LogisticSolver:
         precondition, shape = self._precondition, right.shape
 
         def multiply(Z: Array) -> Array:
-            return Z + curvature.to_root(product(curvature.from_root(Z), True))
+            image = product(V := curvature.from_root(Z), True)
+            if _dot(V, image) < -_dot(Z, Z):  # Conjugate gradients would wander.
+                self._squared_norm(V, image)
+            return Z + curvature.to_root(image)
 
         z, n_iter, reached = conjugate_gradients(
             lambda v: multiply(v.reshape(shape)).reshape(-1, 1),
