@@ -42,8 +42,10 @@ def test_values(instruction_set, name, n_features, dtype, rtol):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_large_sparse_data_gives_the_dense_values(name):
+@pytest.mark.parametrize("least", [0, 0.98])
+def test_sparse_data_gives_the_dense_values(name, least):
     X = counts(90, 800)
+    X[least > X] = 0
     K = kernel_matrix(X, kernel=name, gamma=0.01)
     assert_allclose(kernel_matrix(sparse.csr_array(X), kernel=name, gamma=0.01), K, rtol=1e-12)
 

@@ -1,7 +1,7 @@
 """All of scikit-learn's pairwise kernels on the operator, and weighted sums of kernel functions.
 
 Cosine is the linear kernel on normalised rows. What the C core lacks (a fractional degree, or a
-plain metric on long sparse rows) goes through the operator's function source, a block at a time.
+plain metric on very sparse data) goes through the operator's function source, a block at a time.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ KERNEL_NAMES = frozenset(
     | {"chi2", "additive_chi2"}
 )
 _SCALAR_COST = 20  # Of a feature in scalar code, in the units of `in_parts`.
+_MERGING_COST = 50  # Of a stored entry in scikit-learn's loop, in dense features of the core.
+_MOST_FILLED = 2**25  # Entries of a dense copy: 256 MiB.
 _FLOAT32_RANGE = 1e10  # Scales up to this, or down to its inverse, cannot overflow float32.
 _FARTHEST_IN_FLOAT32 = 16  # Rounding a row costs a Laplacian value about γ‖x‖ roundoffs.
 
@@ -95,6 +97,13 @@ class _CosineOperator(_LazyOperator):
         return super().against(_unit_rows(Z))
 
 
+def _stays_sparse(X: Matrix) -> bool:
+    """Whether a plain metric would cost too much time or memory on a dense copy of X."""
+    if not sparse.issparse(X) or X.shape[1] <= SHORT_ROW:
+        return False
+    return bool(X.shape[0] * X.shape[1] > min(_MERGING_COST * X.nnz, _MOST_FILLED))
+
+
 def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
     """Return the operator for a function of blocks or any of `KERNEL_NAMES`; degree may be real."""
     name, gamma, degree, coef0 = kernel
@@ -102,7 +111,7 @@ def make_operator(kernel: Kernel, X: Matrix) -> KernelOperator:
         return _CosineOperator(Kernel("linear"), _unit_rows(X))
     name = "poly" if name == "polynomial" else name
     fractional = name == "poly" and degree != int(degree)
-    if fractional or (kernel.plain_metric and sparse.issparse(X) and X.shape[1] > SHORT_ROW):
+    if fractional or (kernel.plain_metric and _stays_sparse(X)):
         return KernelOperator(Kernel(functools.partial(_by_scikit_learn, kernel)), X)
     return _LazyOperator(Kernel(name, gamma, int(degree), coef0), X)
 

@@ -15,7 +15,7 @@ from svmcore._typing import Array, Matrix
 from svmcore._validation import all_finite
 from svmcore.kernels.parameters import Kernel
 
-_WIDE_FEATURES = 128  # With fewer, the operator is quicker on any number of rows.
+_WIDE_FEATURES = 128  # With fewer, the operator is quicker at all but a bare product.
 _SPARSE_ENTRIES = 2**20  # Of K. Beyond this the operator's threads repay its packing.
 _SPARSE_WIDTH = 16  # Features for each stored entry: SciPy's product visits the empty ones too.
 _SET_UP = 2e5  # What the operator costs before its first entry.
@@ -25,8 +25,10 @@ _LEAST_NORM = 1e-25  # A squared length below this may have lost digits to under
 
 def _pays(name: str, A: Matrix, B: Matrix) -> bool:
     (n, width), m = A.shape, B.shape[0]
-    if width < _WIDE_FEATURES or A.dtype != B.dtype or (name == "rbf" and A.dtype != np.float64):
+    if A.dtype != B.dtype or (name == "rbf" and A.dtype != np.float64):
         return False
+    if width < _WIDE_FEATURES:
+        return name == "linear" and A is not B and not (sparse.issparse(A) or sparse.issparse(B))
     if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
         if A is B:
             return width >= n
