@@ -176,9 +176,24 @@ def check_real_y(estimator: Any, y: Input, n_rows: int, *, multi_output: bool = 
     return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
 
 
+def distinct_texts(y: Array) -> set[str] | None:
+    """Return the values of an array of objects if all are strings, without sorting them all."""
+    if y.dtype != object or not isinstance(y[0], str):
+        return None
+    try:
+        values = set(y.tolist())
+    except TypeError:
+        return None
+    return values if all(isinstance(value, str) for value in values) else None
+
+
 def check_labels(estimator: Any, y: Input, n_rows: int) -> tuple[Array, Array]:
     """Return the sorted classes and each row's position among them."""
     y = check_y(estimator, y, n_rows)
+    if (texts := distinct_texts(y)) and 2 * len(texts) <= n_rows:
+        position = {text: k for k, text in enumerate(sorted(texts))}
+        labels = np.fromiter(map(position.__getitem__, y.tolist()), np.intp, n_rows)
+        return np.array(list(position), dtype=object), labels
     if y.dtype.kind not in "biufU":
         check_classification_targets(y)
     classes = np.unique(y)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from svmcore._base import atomic_fit, public
 from svmcore._progress import progress_bar
+from svmcore._scores import AccuracyMixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_labels, check_X
 from svmcore._weights import check_weights, class_weights
@@ -28,7 +28,7 @@ def _hinge(design: Design, positive: Array, costs: Array, squared: bool) -> Line
 
 
 @public
-class LinearSVC(ClassifierMixin, LinearSVM):
+class LinearSVC(AccuracyMixin, LinearSVM):
     """Linear support vector classification: minimises penalty(w) + C Σ weight · loss(y f(x)).
 
     The objectives are scikit-learn's. The fit reaches the optimum whether or not the features are

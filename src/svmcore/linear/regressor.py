@@ -6,10 +6,10 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from svmcore._base import atomic_fit, public
+from svmcore._scores import R2Mixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_real_y, check_X
 from svmcore._weights import check_weights
@@ -18,7 +18,7 @@ from svmcore.solvers.linear_problem import LinearProblem
 
 
 @public
-class LinearSVR(RegressorMixin, LinearSVM):
+class LinearSVR(R2Mixin, LinearSVM):
     """Linear support vector regression: minimises ½‖w‖² + C Σ weight · loss(y − f(x)).
 
     The objectives are scikit-learn's. The fit reaches the optimum whether or not the features are

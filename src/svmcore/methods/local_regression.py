@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
+from svmcore._scores import R2Mixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_real_y, check_X
 from svmcore.methods._local import BANDWIDTH, LocalEstimator
@@ -17,7 +18,7 @@ from svmcore.solvers.neighbors import gamma_of
 
 
 @public
-class LocallyWeightedRegression(MultiOutputMixin, RegressorMixin, LocalEstimator):
+class LocallyWeightedRegression(MultiOutputMixin, R2Mixin, LocalEstimator):
     """Predict from a ridge regression that is fitted around each query.
 
     The rows' weights are exp(−d² / (2 bandwidth²)) times their sample weights, normalised to sum

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
+from svmcore._scores import AccuracyMixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_labels, check_X
 from svmcore._weights import check_weights, class_weights
@@ -32,7 +32,7 @@ _NEVER = -1e30  # The score of a class without weight: finite, and its probabili
 
 
 @public
-class KernelLogisticRegression(ClassifierMixin, KernelEstimator):
+class KernelLogisticRegression(AccuracyMixin, KernelEstimator):
     """Kernel logistic regression: minimises ½ ‖f‖² + C Σ w · log-loss, with a free intercept.
 
     Two classes share one function f. More have one each, under the multinomial loss. Newton's

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
+from svmcore._scores import AccuracyMixin, R2Mixin
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_labels, check_real_y, check_X
 from svmcore.methods._local import BANDWIDTH, LocalEstimator
@@ -48,7 +49,7 @@ class _KernelNeighbors(LocalEstimator):
 
 
 @public
-class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
+class KernelNeighborsClassifier(AccuracyMixin, _KernelNeighbors):
     """Classify by votes weighted with exp(−d² / (2 bandwidth²)).
 
     With all rows voting this is the Parzen classifier. A query far from all data gets the answer
@@ -112,7 +113,7 @@ class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
 
 
 @public
-class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _KernelNeighbors):
+class KernelNeighborsRegressor(MultiOutputMixin, R2Mixin, _KernelNeighbors):
     """Predict the mean target, weighted with exp(−d² / (2 bandwidth²)).
 
     Over all rows this is the Nadaraya-Watson estimator. A query far from all data gets the answer

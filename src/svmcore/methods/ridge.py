@@ -6,11 +6,12 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
+from svmcore._scores import R2Mixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_matrix, check_real_y, check_X
 from svmcore._weights import check_weights
@@ -40,7 +41,7 @@ def check_alphas(alpha: Input, n_targets: int) -> Array:
 
 
 @public
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class KernelRidge(MultiOutputMixin, R2Mixin, KernelEstimator):
     """Kernel ridge regression: minimises Σ w (y − f(x))² + alpha ‖f‖².
 
     Small problems are factorised. Large ones are solved by preconditioned conjugate gradients,

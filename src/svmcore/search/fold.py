@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn import clone, get_config
-from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 
 from svmcore._typing import Array, Input
@@ -58,22 +55,6 @@ def _asks_only_for_predictions(scorer: Any) -> bool:
         return all(map(_asks_only_for_predictions, scorer._scorers.values()))
     kinds = _sklearn.MetricScorer, _sklearn.PassthroughScorer
     return isinstance(scorer, kinds) and type(scorer).__module__.startswith("sklearn.")
-
-
-def _default_score(model: Any, X: Input, y: Input) -> float | None:
-    """Return accuracy or R² for plain targets, or None to leave them to scikit-learn.
-
-    Its checks take a millisecond, which is more than many fits along a path.
-    """
-    y = np.asarray(y)
-    if y.ndim != 1 or len(y) < 2 or y.dtype.kind not in "biufU":
-        return None
-    if isinstance(model, ClassifierMixin):
-        known = y.dtype.kind != "f" or np.isin(y, model.classes_).all()
-        return float(np.mean(model.predict(X) == y)) if known else None
-    y = y.astype(np.float64)
-    variance = y.var()
-    return float(1 - np.mean((model.predict(X) - y) ** 2) / variance) if variance > 0 else None
 
 
 class Fold:
@@ -139,9 +120,4 @@ class Fold:
         study, rows = self.study, self.test if held_out else self.train
         params = _sklearn.split_params(study.X, study.score_params, rows)
         inputs = self._inputs(fitted, held_out)
-        is_default = type(study.scorer) is _sklearn.PassthroughScorer and not params
-        if is_default and type(inputs[0]) in FAMILIES:
-            with contextlib.suppress(Exception):  # As above.
-                if (score := _default_score(*inputs)) is not None:
-                    return score
         return _sklearn.score(*inputs, study.scorer, params, study.error_score)

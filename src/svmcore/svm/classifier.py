@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
+from svmcore._scores import AccuracyMixin
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_labels
 from svmcore._weights import check_weights, class_weights
@@ -44,7 +44,7 @@ def _stratified_folds(labels: Array, rows: Array, random_state: Any) -> Array:
     return fold
 
 
-class OneVsOneSVM(ClassifierMixin, KernelSVM):
+class OneVsOneSVM(AccuracyMixin, KernelSVM):
     """A subclass states the dual problem of each pair of classes."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -8,11 +8,11 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _num_samples
 
 from svmcore._base import public
+from svmcore._scores import R2Mixin
 from svmcore._typing import Array, Input
 from svmcore._validation import check_real_y
 from svmcore._weights import check_weights
@@ -29,7 +29,7 @@ def _centre(data: Training) -> float:
     return float(np.median(data.y[data.weights > 0][:101]))
 
 
-class KernelRegressor(RegressorMixin, KernelSVM):
+class KernelRegressor(R2Mixin, KernelSVM):
     def _check_targets(self, X: Input, y: Input, sample_weight: Input) -> Training:
         y = check_real_y(self, y, _num_samples(X))
         weights = check_weights(sample_weight, len(y))
