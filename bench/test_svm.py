@@ -91,6 +91,11 @@ CASES = {
     ),
     "Laplacian": ("SVC", {"kernel": laplacian_kernel}, lambda: classes(4000)),
     "chi-squared": ("SVC", {"kernel": chi2_kernel}, lambda: converted(np.abs, *classes(4000))),
+    "150 classes of 4 rows": (
+        "SVC",
+        {"kernel": "linear"},
+        lambda: make_blobs(600, 512, centers=150, cluster_std=8, random_state=0),
+    ),
     "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
     "10,000 features, linear": ("SVC", {"kernel": "linear"}, lambda: classes(500, 10_000)),

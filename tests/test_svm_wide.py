@@ -1,5 +1,7 @@
 """Problems for which the solver computes half of K and mirrors it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -79,6 +81,33 @@ def test_nusvr_reads_a_table_from_one_feature_for_two_rows(monkeypatch):
     assert built == [1]
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
     assert svmcore.certify(ours, X, y).kkt_gap <= 1e-6
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_many_small_classes_agree_with_scikit_learn(kernel, offset):
+    rng, y = np.random.default_rng(0), np.arange(120) % 40
+    X = np.float32(rng.normal(size=(40, 150))[y] + rng.normal(size=(120, 150)) + offset)
+    plain = X.astype(float) - offset
+    params = {"kernel": kernel, "tol": 1e-7, "decision_function_shape": "ovo"}
+    model = svmcore.SVC(**params).fit(X, y)
+    expected = svm.SVC(**params).fit(plain, y).decision_function(plain)
+    assert_allclose(model.decision_function(X), expected, atol=1e-5)
+    assert np.max(svmcore.certify(model, X, y).kkt_gap) <= 1e-7
+    if kernel == "linear":
+        assert_allclose(X @ model.coef_.T + model.intercept_, expected, atol=1e-5)
+
+
+def test_a_linear_model_of_many_classes_holds_no_weights_for_its_pairs():
+    X, y = np.random.default_rng(0).normal(size=(200, 700)), np.arange(200) % 100
+    tracemalloc.start()
+    try:
+        predicted = svmcore.SVC(kernel="linear").fit(X, y).predict(X[:5])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(predicted, y[:5])
+    assert peak < 8 * 4950 * 700 / 3
 
 
 def test_calibration_reads_the_table_of_the_fit(monkeypatch):

@@ -95,7 +95,7 @@ def _pandas_values(X: Input) -> Array:
     if not (dtypes and all(dtype.kind in "biuf" for dtype in dtypes)):
         return X.to_numpy()
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return X.to_numpy(np.float64)
+        return X.to_numpy(np.float64, na_value=np.nan)
     common = np.result_type(*dtypes)
     return X.to_numpy(common if common in FLOATS else np.float64)
 

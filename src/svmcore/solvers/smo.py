@@ -21,6 +21,9 @@ _MOST_CACHE_BYTES = 2.0**62
 _FEATURES_PER_ROW = 4
 # A whole search with two variables a row, as in NuSVR, would cache each value four times.
 _FEATURES_PER_DOUBLED_ROW = 0.5
+# With many small classes, each pair would pack its rows anew for a few values. Reading those is
+# quicker from this many features on, plus two for each of a pair's rows; one in folds and paths.
+_PROBLEMS_PER_ROW, _LEAST_SHARED_WIDTH = 6, 64
 
 _tables: WeakKeyDictionary[KernelOperator, KernelOperator | None] = WeakKeyDictionary()
 
@@ -50,20 +53,30 @@ def has_table(operator: KernelOperator) -> bool:
     return _tables.get(operator) is not None
 
 
+def _table_pays(shape: tuple[int, int], problems: DualProblems, start: Start, room: float) -> bool:
+    (n_rows, width), n_variables = shape, len(problems.index)
+    if width >= _FEATURES_PER_ROW * n_rows:
+        return True
+    if 8 * n_rows**2 > room:
+        return False
+    is_cold = not start.outputs.any()
+    if len(problems) > 1:
+        least = _LEAST_SHARED_WIDTH + (1 + is_cold) * n_variables / len(problems)
+        return n_variables >= _PROBLEMS_PER_ROW * n_rows and width >= least
+    return is_cold and n_variables > n_rows and width >= _FEATURES_PER_DOUBLED_ROW * n_rows
+
+
 def _tabled_if_wide(
     operator: KernelOperator, problems: DualProblems, start: Start, cache_size: float
 ) -> KernelOperator:
-    """Return K as a table if the rows are few and long. It lasts as long as the operator.
+    """Return K as a table if a problem's rows are few and long. It lasts as long as the operator.
 
     The solver takes a table's diagonal for a bound on its entries, so K must be definite.
     """
     if not operator.kernel.is_definite:
         return operator
     if operator not in _tables:
-        n_rows, width = operator.data.shape
-        doubled = len(problems) == 1 and len(problems.index) > n_rows and not start.outputs.any()
-        fits = 8 * n_rows**2 <= cache_size * 2**20
-        if width < n_rows * (_FEATURES_PER_DOUBLED_ROW if doubled and fits else _FEATURES_PER_ROW):
+        if not _table_pays(operator.data.shape, problems, start, cache_size * 2**20):
             return operator
         _tables[operator] = _table(operator)
     return _tables[operator] or operator

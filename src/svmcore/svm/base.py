@@ -359,7 +359,7 @@ class KernelSVM(FittedSVM):
             self.support_vectors_ = container(self.support_vectors_)
             self.dual_coef_ = container(self.dual_coef_)
         if operator.origin is not None:
-            self.intercept_ = self.intercept_ - self._linear_weights() @ operator.origin
+            self.intercept_ = self.intercept_ - self._linear_sums(operator.origin)
         if self.fit_status_:
             warn_caller(self._shortfall(machines), ConvergenceWarning)
 

@@ -20,6 +20,7 @@ from svmcore.kernels.sources import BATCH_VALUES, Source, call_kernel, densify_s
 from svmcore.solvers.design import LARGEST_MAGNIFICATION, Design
 
 _MEDIAN_ROWS = 31  # Enough to outvote outliers.
+_COEFFICIENT_COST = 12  # Of a stored coefficient, against an entry of dense weights.
 _FLOAT32_PROBES = 64  # Support vectors on which float32 is tried against float64.
 # The rms error allowed, so that five times as much is a tenth of tol. The largest error of so few
 # probes would vary twice as much from fit to fit.
@@ -38,28 +39,53 @@ def _compensated_weights(vectors: Matrix, coefficients: Matrix, origin: Array | 
     return sparse.vstack(rows, format="csr") if design.is_sparse else np.vstack(rows)
 
 
-def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) -> Matrix:
-    """Return Σ β·x for each column of coefficients; sparse if the vectors are many and sparse."""
-    centred = vectors = densify_small(vectors)
-    origin: Array | float = 0.0
+def _centred(vectors: Matrix, sums_to_zero: bool) -> tuple[Matrix, Array | float]:
+    """Return the vectors less an origin that changes only the rounding, and that origin."""
     if sums_to_zero and not sparse.issparse(vectors) and len(vectors):
-        # Moving the origin then changes only the rounding, which is least amid the data.
         sample = np.sort(vectors[:: -(-len(vectors) // _MEDIAN_ROWS)], axis=0)
         lengths, middle = row_norms(sample), len(sample) // 2
-        if 2 * lengths[middle] > np.median(lengths):  # Otherwise zero is amid them.
-            origin, centred = sample[middle], vectors - sample[middle]
-    # The terms of a large feature cancel to a small weight, whose error that feature magnifies.
-    if (abs(coefficients).T @ row_norms(centred, squared=True)).max() > LARGEST_MAGNIFICATION:
+        if 2 * lengths[middle] > np.median(lengths):  # Otherwise zero is amid the data.
+            return vectors - sample[middle], sample[middle]
+    return vectors, 0.0
+
+
+def _cancels(vectors: Matrix, coefficients: Matrix) -> bool:
+    """Whether a large feature's terms may cancel to a small weight, whose error it magnifies."""
+    sizes = abs(coefficients).T @ row_norms(vectors, squared=True)
+    return bool(sizes.max() > LARGEST_MAGNIFICATION)
+
+
+def linear_weights(vectors: Matrix, coefficients: Matrix, sums_to_zero: bool) -> Matrix:
+    """Return Σ β·x for each column of coefficients; sparse if the vectors are many and sparse."""
+    vectors = densify_small(vectors)
+    centred, origin = _centred(vectors, sums_to_zero)
+    if _cancels(centred, coefficients):
         return _compensated_weights(vectors, coefficients, origin)
     if sparse.issparse(vectors):
         return sparse.csr_array(coefficients).T.tocsr() @ vectors
     return coefficients.T @ centred
 
 
+def linear_form(
+    vectors: Matrix, coefficients: Matrix, sums_to_zero: bool
+) -> tuple[Matrix, Matrix | None]:
+    """Return the vectors and weights for an `Expansion`.
+
+    Hundreds of small classes have far more pairs than vectors, and then do without weights.
+    """
+    (n_vectors, n_outputs), width = coefficients.shape, vectors.shape[1]
+    spared = (n_outputs - n_vectors) * width
+    if isinstance(vectors, np.ndarray) and spared > _COEFFICIENT_COST * coefficients.size > 0:
+        centred = _centred(vectors, sums_to_zero)[0]
+        if not _cancels(centred, coefficients):
+            return centred, None
+    return vectors, linear_weights(vectors, coefficients, sums_to_zero)
+
+
 class Expansion:
     """f(x) = Σⱼ K(x, vⱼ)·coefficients[j] + intercept, ready for many queries from many threads.
 
-    For a precomputed kernel `vectors` holds column numbers. For a linear one, pass `weights`.
+    For a precomputed kernel `vectors` holds column numbers. For a linear one, see `linear_form`.
     """
 
     def __init__(
@@ -91,7 +117,8 @@ class Expansion:
     def _float32_is_accurate(self, crossed: KernelOperator) -> bool:
         """Try float32 on some support vectors, in the layout that these queries have met."""
         n_vectors, source = self._coefficients.shape[0], crossed.source
-        if n_vectors < _LEAST_FLOAT32_VECTORS:
+        # Centred vectors say nothing of the errors at queries that lie far from zero.
+        if n_vectors < _LEAST_FLOAT32_VECTORS or self._kernel.name == "linear":
             return False
         if source not in self._accurate:
             square = copy.copy(crossed)

@@ -18,7 +18,7 @@ from svmcore._validation import canonical, check_X
 from svmcore.kernels import Kernel
 from svmcore.kernels.known_functions import built_in_form
 from svmcore.kernels.pairwise import dense
-from svmcore.svm.decision import Expansion, linear_weights
+from svmcore.svm.decision import Expansion, linear_form, linear_weights
 
 
 def is_array(X: Input) -> bool:
@@ -112,7 +112,7 @@ class FittedSVM(Estimator):
             kernel = built_in_form(kernel, vectors)
         weights = None
         if kernel.name == "linear":
-            weights = linear_weights(vectors, coefficients, self._sums_to_zero)
+            vectors, weights = linear_form(vectors, coefficients, self._sums_to_zero)
         expansion = Expansion(kernel, vectors, coefficients, self.intercept_, self.tol, weights)
         return expansion, np.asarray(self.n_support_).tobytes()
 
@@ -141,8 +141,11 @@ class FittedSVM(Estimator):
             self._check_integrity()
         return expansion.evaluate(X, finish)
 
-    def _linear_weights(self) -> Matrix:
-        return linear_weights(self.support_vectors_, self._coefficients(), self._sums_to_zero)
+    def _linear_sums(self, x: Array) -> Array:
+        """Return coef_ @ x, rounded as a prediction is."""
+        coefficients = self._coefficients()
+        vectors, weights = linear_form(self.support_vectors_, coefficients, self._sums_to_zero)
+        return coefficients.T @ (vectors @ x) if weights is None else weights @ x
 
     @property
     def coef_(self) -> Matrix:
