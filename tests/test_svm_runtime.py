@@ -90,6 +90,24 @@ def test_failed_allocation_is_a_memory_error():
     assert re.fullmatch(r"svmcore ran out of memory.*True\n", result.stdout), result.stderr
 
 
+def test_a_thread_that_outlives_the_main_one_can_still_work():
+    code = """
+        import threading
+        import numpy as np
+        from svmcore import SVC, PathSearchCV
+
+        def work():
+            threading.main_thread().join()
+            X, y = np.repeat(np.eye(3), 10, axis=0), np.arange(30) // 10
+            search = PathSearchCV(SVC(probability=True), {"C": [1, 10]}).fit(X, y)
+            print(search.predict_proba(np.tile(X, (3000, 1))).argmax(axis=1).mean())
+
+        threading.Thread(target=work).start()
+    """
+    result = run_python(code, OMP_NUM_THREADS="2")
+    assert result.stdout == "1.0\n", result.stderr
+
+
 @on_linux
 def test_cache_stays_within_cache_size():
     result = run_python("""

@@ -38,7 +38,7 @@ typedef struct {
     svm_sparse_panel sparse;
 } row_panel;
 
-/* No hardware foresees the next line's addresses, so each read asks for its place in a later one. */
+/* Hardware cannot foresee these addresses, so each read asks for its place in a later line. */
 static inline void gather_line(const char *from, const char *later, svm_precision stored,
                                const int64_t *places, int32_t lanes, svm_precision precision,
                                void *restrict line)

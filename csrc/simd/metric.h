@@ -31,8 +31,8 @@ typedef struct {
 
 /* Those with a destination may ignore its `weights`, and return whether they took them. */
 typedef struct {
-    /* s = x.z + term(x) + term(z), or minus half the sum of any other summand. Squares lose no
-     * digits to cancellation, as products do. */
+    /* s = x.z + term(x) + term(z), or minus half the sum of any other summand. Unlike products,
+     * those lose no digits to cancellation. */
     bool (*dense)(const svm_panel *panel, const svm_columns *columns, svm_summand by,
                   const svm_destination *to);
     /* The same, for a panel of one row with at least SVM_LONE_FEATURES. */

@@ -31,7 +31,7 @@ def _are_labels_like(y: Array, predicted: Array) -> bool:
 class AccuracyMixin(ClassifierMixin):
     def score(self, X: Input, y: Input, sample_weight: Input = None) -> float:
         """Return the weighted share of rows whose class is predicted correctly."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         labels = _as_vector(y, predicted) if sample_weight is None else None
         if labels is not None and _are_labels_like(labels, predicted):
             return int(np.count_nonzero(predicted == labels)) / len(labels)
@@ -41,7 +41,7 @@ class AccuracyMixin(ClassifierMixin):
 class R2Mixin(RegressorMixin):
     def score(self, X: Input, y: Input, sample_weight: Input = None) -> float:
         """Return R², the share of the targets' variance that the predictions explain."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         targets = _as_vector(y, predicted) if sample_weight is None else None
         if targets is not None and is_plain_vector(targets):
             targets = targets.astype(np.float64, copy=False)

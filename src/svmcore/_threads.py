@@ -11,7 +11,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,6 +64,21 @@ def sleeping_threads() -> Iterator[bool]:
         owner.release()
 
 
+def submit(executor: Executor, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Run the function on the executor; or here, in a thread that has outlived the main one."""
+    try:
+        return executor.submit(function, *arguments)
+    except RuntimeError as error:
+        if "interpreter shutdown" not in str(error):
+            raise
+    future: Future[Result] = Future()
+    try:
+        future.set_result(function(*arguments))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
 def _alone(work: Callable[[slice], Result], part: slice) -> Result:
     with _blas().limit(limits=1):  # MKL and OpenMP builds keep a limit for each thread.
         return work(part)
@@ -80,7 +95,7 @@ def in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[R
     with sleeping_threads() as in_charge:
         n_parts = n_parts if in_charge else 1
         parts = [slice(count * i // n_parts, count * (i + 1) // n_parts) for i in range(n_parts)]
-        others = [_executor(core.get_threads()).submit(_alone, work, part) for part in parts[1:]]
+        others = [submit(_executor(core.get_threads()), _alone, work, part) for part in parts[1:]]
         try:
             return [work(parts[0]), *(other.result() for other in others)]
         finally:

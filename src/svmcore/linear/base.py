@@ -60,7 +60,8 @@ def _product(X: Matrix, coef: Matrix) -> Array:
 
 def _shows_in_outputs(X: Input, coef: Matrix) -> bool:
     """Whether the outputs tell of NaN or infinity in X, and sooner than a scan of X would."""
-    is_large = math.prod(getattr(X, "shape", ())) > max(BLOCK_ENTRIES, coef.size)
+    shape = [n for n in getattr(X, "shape", ()) if isinstance(n, int)]  # Some frames are lazy.
+    is_large = math.prod(shape) > max(BLOCK_ENTRIES, coef.size)
     # A product may skip the weights that are zero.
     return bool(is_large and not sparse.issparse(X) and isinstance(coef, np.ndarray) and coef.all())
 

@@ -22,6 +22,7 @@ from sklearn import clone
 from sklearn.pipeline import Pipeline
 
 from svmcore._native import core
+from svmcore._threads import submit
 from svmcore._typing import Array
 from svmcore.search import _sklearn
 from svmcore.search.families import FAMILIES
@@ -146,8 +147,8 @@ def evaluate(study: Study, tasks: Iterable[Task]) -> Generator[Cell, None, None]
             if run.job.solve is None:
                 yield from run.cells()
             else:
-                run.future = executor.submit(
-                    core.as_caller, run.timed, run.job.solve, check_cancelled
+                run.future = submit(
+                    executor, core.as_caller, run.timed, run.job.solve, check_cancelled
                 )
                 waiting.append(run)
         while waiting:
