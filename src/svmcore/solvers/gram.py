@@ -58,8 +58,10 @@ class Gram:
         name, X = operator.kernel.name, operator.data
         self.is_linear, self._whole_table = name == "linear", name == "precomputed" and rows is None
         if operator.kernel.is_builtin:
-            depth = _SPARSE_COST * X.nnz / X.shape[0] if sparse.issparse(X) else math.inf
-            width = _FEATURE_COSTS[operator.kernel.plain_metric] * X.shape[1]
+            metric = operator.kernel.plain_metric
+            skips_zeros = sparse.issparse(X) and not metric
+            depth = _SPARSE_COST * X.nnz / X.shape[0] if skips_zeros else math.inf
+            width = _FEATURE_COSTS[metric] * X.shape[1]
             self.entry_cost = min(depth, width) + _TRANSFORM_COST
         else:
             self.entry_cost = _FUNCTION_COST if callable(name) else 8 * BYTE_COST
