@@ -5,7 +5,7 @@ A source holds the points that are the columns of K, and turns new data into row
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +22,7 @@ _SAMPLE_ROWS = 63  # Enough for a median and a density; odd, so that the median 
 SMALL_ENTRIES = 2**16  # Up to here the layout does not matter, and dense is simpler.
 SHORT_ROW = 128  # Features that cost about as much to fill in as a sparse row's overhead.
 BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
+_BLOCK_ENTRIES = 2**20  # The same, where several temporaries of that size are alive.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
 _STRIP_ROWS, _MOST_STRIPS = 96, 8  # A function's symmetric block takes a call for each strip.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
@@ -213,14 +214,19 @@ def take_rows(X: Input, index: Array | slice) -> Input:
     return X[index] if isinstance(X, np.ndarray) else _safe_indexing(X, index)
 
 
+def blocks(count: int, width: int, most: int = _BLOCK_ENTRIES) -> Iterator[slice]:
+    """Split `count` queries so that temporaries of this width hold about `most` numbers."""
+    step = max(1, most // width)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
 def in_batches(function: Callable[[Input], Array], X: Input, width: int) -> Array:
     """Return ``function(X)``, by batches of rows that each need `width` temporary numbers."""
     n_rows = len(X) if type(X) is np.ndarray else _num_samples(X)
     if n_rows * width <= BATCH_VALUES:
         return function(X)
-    step = max(1, BATCH_VALUES // width)
-    batches = (take_rows(X, slice(start, start + step)) for start in range(0, n_rows, step))
-    return np.concatenate([function(batch) for batch in batches])
+    parts = blocks(n_rows, width, BATCH_VALUES)
+    return np.concatenate([function(take_rows(X, part)) for part in parts])
 
 
 class Function:

@@ -13,8 +13,8 @@ from svmcore._native import core
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.kernels.pairwise import in_float32_range, require_finite
+from svmcore.kernels.sources import BATCH_VALUES
 
-_BATCH_VALUES = 2**22  # Rows are gathered in batches of about this many numbers.
 _ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
 
@@ -102,7 +102,7 @@ class Products:
         """
         if not (len(rows) and len(change.row)):
             return np.zeros(len(rows)), 0.0
-        n_batches = 1 + int(len(rows) * _values_per_row(X) / _BATCH_VALUES)
+        n_batches = 1 + int(len(rows) * _values_per_row(X) / BATCH_VALUES)
         batches = (X[part] for part in np.array_split(rows, min(n_batches, len(rows))))
         if self.kernel.name == "linear":
             weights = self.weights(change)

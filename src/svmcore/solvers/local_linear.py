@@ -15,8 +15,9 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.pairwise import dense
+from svmcore.kernels.sources import blocks
 from svmcore.solvers.moments import Moments
-from svmcore.solvers.neighbors import NeighborIndex, blocks, gaussian_weights
+from svmcore.solvers.neighbors import NeighborIndex, gaussian_weights
 
 _WIDEST_DENSE = 256  # Sparse data with more features stays so, and its single fits are iterative.
 _WELL_POSED = 1e-8  # The least eigenvalue, against the moments' size, that leaves eight digits.

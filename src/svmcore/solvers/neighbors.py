@@ -12,7 +12,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +24,8 @@ from svmcore._threads import BYTE_COST, in_parts
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.operator import prepare_weights
 from svmcore.kernels.pairwise import dense, in_float32_range, require_finite
-from svmcore.kernels.sources import Features, stays_dense
+from svmcore.kernels.sources import Features, blocks, stays_dense
 
-_BLOCK_ENTRIES = 2**20  # Of the temporaries for a block of queries.
 _CANCELLATION = 1e7  # ‖z − centre‖² may exceed the d² that matter this many times.
 _TREE_ROWS, _TREE_GROWTH = 5, 2.5  # A k-d tree beats a sweep from about 5 · 2.5ᵈ rows, ...
 _LEAST_TREE_ROWS = 100  # ... if it has a few leaves.
@@ -47,12 +45,6 @@ class Neighbors(NamedTuple):
 
     squared: Array
     rows: Array
-
-
-def blocks(count: int, width: int) -> Iterator[slice]:
-    """Split `count` queries so that temporaries of this width stay small."""
-    step = max(1, _BLOCK_ENTRIES // width)
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def gamma_of(bandwidth: float) -> float:

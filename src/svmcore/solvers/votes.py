@@ -9,8 +9,8 @@ from scipy import sparse
 
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.pairwise import dense
-from svmcore.kernels.sources import in_batches
-from svmcore.solvers.neighbors import NeighborIndex, Neighbors, Summands, blocks, gaussian_weights
+from svmcore.kernels.sources import blocks, in_batches
+from svmcore.solvers.neighbors import NeighborIndex, Neighbors, Summands, gaussian_weights
 
 
 def neighbor_weights(found: Neighbors, k: int, gamma: float, weights: Array) -> Matrix:
