@@ -40,6 +40,18 @@ double svm_dot(svm_vector x, const double *w)
     return sum;
 }
 
+double svm_sparse_distance(svm_vector x, svm_vector z)
+{
+    double sum = 0;
+    for (int64_t i = 0, j = 0; i < x.count || j < z.count;) {
+        int32_t in_x = i < x.count ? x.features[i] : INT32_MAX;
+        int32_t in_z = j < z.count ? z.features[j] : INT32_MAX;
+        double difference = (in_x <= in_z ? x.values[i++] : 0) - (in_z <= in_x ? z.values[j++] : 0);
+        sum += difference * difference;
+    }
+    return sum;
+}
+
 bool svm_points_equal(const svm_points *points, int32_t a, int32_t b)
 {
     if (a == b) return true;

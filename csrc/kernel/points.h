@@ -73,6 +73,9 @@ double *svm_point_scratch(svm_run *run, const svm_points *points);
 /* x.w for a dense w. */
 double svm_dot(svm_vector x, const double *w);
 
+/* |x - z|^2 for sparse points, from differences. */
+double svm_sparse_distance(svm_vector x, svm_vector z);
+
 bool svm_points_equal(const svm_points *points, int32_t a, int32_t b);
 
 #endif

@@ -52,18 +52,6 @@ void svm_sparse_panel_free(svm_sparse_panel *panel)
     svm_arena_free(&panel->arena);
 }
 
-static double squared_distance(svm_vector x, svm_vector z)
-{
-    double sum = 0;
-    for (int64_t i = 0, j = 0; i < x.count || j < z.count;) {
-        int32_t in_x = i < x.count ? x.features[i] : INT32_MAX;
-        int32_t in_z = j < z.count ? z.features[j] : INT32_MAX;
-        double difference = (in_x <= in_z ? x.values[i++] : 0) - (in_z <= in_x ? z.values[j++] : 0);
-        sum += difference * difference;
-    }
-    return sum;
-}
-
 void svm_sparse_distances(const svm_pack *rows, int32_t first, int32_t lanes,
                           const svm_pack *columns, int32_t column, double harmless, void *line)
 {
@@ -71,6 +59,6 @@ void svm_sparse_distances(const svm_pack *rows, int32_t first, int32_t lanes,
     for (int32_t lane = 0; lane < lanes; lane++) {
         if (svm_read(line, rows->precision, lane) < harmless) continue;
         svm_vector x = svm_point(rows->points, rows->index[first + lane], NULL);
-        svm_write(line, rows->precision, lane, -squared_distance(x, z) / 2);
+        svm_write(line, rows->precision, lane, -svm_sparse_distance(x, z) / 2);
     }
 }

@@ -83,16 +83,14 @@ static void measure_queries(void *context, svm_job *job)
     const measuring *task = context;
     const svm_packing_kernels *kernels = SVM_PICK(svm_packing, SVM_FLOAT64);
     int64_t d = task->rows->n_features;
-    double *z = svm_allocate(task->run, 2 * d, sizeof *z);
+    double *z = svm_allocate(task->run, d, sizeof *z);
     for (int64_t query; (query = svm_claim(job)) >= 0;) {
-        svm_vector difference = {z + d, NULL, d};
         for (int64_t f = 0; f < d; f++)
             z[f] = svm_read(task->queries->values, task->queries->precision, query * d + f);
         for (int64_t at = query * task->k; at < (query + 1) * task->k; at++) {
             task->squared[at] = INFINITY;
-            if (task->chosen[at] < 0) continue;
-            kernels->pack_rows(task->rows, z, task->chosen + at, 1, z + d);
-            task->squared[at] = svm_dot(difference, difference.values);
+            if (task->chosen[at] >= 0)
+                kernels->measure_rows(task->rows, z, task->chosen + at, 1, task->squared + at);
         }
     }
     free(z);

@@ -73,7 +73,33 @@ static void pack_rows(const svm_matrix *matrix, const double *centre, const int3
     }
 }
 
+INLINE double squared_length(const void *row, bool single, const double *centre, int64_t depth)
+{
+    vec sums = splat(0);
+    int64_t k = 0;
+    for (; k + LANES <= depth; k += LANES) {
+        vec x;
+        UNROLL for (int i = 0; i < LANES; i++) x[i] = centred(row, single, centre, k + i);
+        sums = multiply_add(x, x, sums);
+    }
+    real sum = sum_of_lanes(sums);
+    for (; k < depth; k++) sum += centred(row, single, centre, k) * centred(row, single, centre, k);
+    return sum;
+}
+
+static void measure_rows(const svm_matrix *matrix, const double *centre, const int32_t *rows,
+                         int32_t count, double *squared)
+{
+    bool single = matrix->precision == SVM_FLOAT32;
+    for (int32_t i = 0; i < count; i++) {
+        const void *row = row_of(matrix, single, rows[i]);
+        squared[i] = single ? squared_length(row, true, centre, matrix->n_features)
+                            : squared_length(row, false, centre, matrix->n_features);
+    }
+}
+
 const svm_packing_kernels SVM_NAME(svm_packing) = {
     .pack_panel = pack_panel,
     .pack_rows = pack_rows,
+    .measure_rows = measure_rows,
 };

@@ -11,6 +11,9 @@ typedef struct {
     /* Row-major. */
     void (*pack_rows)(const svm_matrix *matrix, const double *centre, const int32_t *rows,
                       int32_t count, void *values);
+    /* The squared length of each such row. */
+    void (*measure_rows)(const svm_matrix *matrix, const double *centre, const int32_t *rows,
+                         int32_t count, double *squared);
 } svm_packing_kernels;
 
 SVM_DECLARE_BUILDS(const svm_packing_kernels, svm_packing);

@@ -165,9 +165,23 @@ static void combine(void *const *columns, const double *weights, int32_t count, 
     for (; j < count; j++) combine_group(1, columns + j, weights + j, begin, end, sums);
 }
 
+static void compare(const void *tile, int32_t count, int32_t lanes, const double *bars,
+                    uint64_t *above)
+{
+    for (int32_t c = 0; c < count; c++) {
+        const real *line = (const real *)tile + c * PANEL;
+        vec bar = splat((real)bars[c]);
+        uint64_t bits = 0;
+        UNROLL for (int lane = 0; lane < PANEL; lane += LANES)
+            if (lane < lanes) bits |= (uint64_t)bits_not_below(load(line + lane), bar) << lane;
+        above[c] = bits;
+    }
+}
+
 const svm_tile_kernels SVM_NAME(svm_tile) = {
     .transform = transform,
     .reduce = reduce,
+    .compare = compare,
     .reflect = reflect,
     .combine = combine,
 };

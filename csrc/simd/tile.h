@@ -28,6 +28,10 @@ typedef struct {
     void (*reduce)(const void *tile, int32_t count, int32_t lanes, const svm_weights *weights,
                    int64_t first, int64_t n_columns, double *sums);
 
+    /* Bit i of above[j] tells whether lane i of column j reaches bars[j]. */
+    void (*compare)(const void *tile, int32_t count, int32_t lanes, const double *bars,
+                    uint64_t *above);
+
     /* For each entry of the tile that is K(i, j) with i < j, set columns[i][j]. */
     void (*reflect)(const void *tile, int32_t count, int32_t lanes, int32_t first_row,
                     int32_t first_column, void *const *columns);

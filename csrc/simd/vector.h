@@ -151,6 +151,21 @@ INLINE real largest_lane(vec v)
 #endif
 }
 
+/* Bit k is set if a[k] >= b[k]. */
+INLINE unsigned bits_not_below(vec a, vec b)
+{
+#if defined(__AVX512F__)
+    return SVM_JOIN(X86(cmp), mask)(a, b, _CMP_GE_OQ);
+#elif defined(X86)
+    return (unsigned)X86(movemask)((vec)(a >= b));
+#else
+    unsigned bits = 0;
+    vec_whole not_below = a >= b;
+    UNROLL for (int lane = 0; lane < LANES; lane++) bits |= (unsigned)not_below[lane] & 1u << lane;
+    return bits;
+#endif
+}
+
 /* Going through the narrowest vectors lets compilers add in registers. */
 INLINE real sum_of_lanes(vec v)
 {

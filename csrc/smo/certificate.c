@@ -85,7 +85,7 @@ typedef enum { UNWEIGHED, BY_CACHE, BY_CHORD } weighing;
  * may pay to weigh each term by its own value from the cache, or else by a cheap bound. */
 static weighing choose_weighing(const svm_solver *s, double error)
 {
-    if (s->kernel.transform != SVM_RBF || s->precision != SVM_FLOAT32 ||
+    if (s->kernel.transform != SVM_RBF || s->precision != SVM_FLOAT32 || svm_has_graph(s) ||
         error <= NOTABLE_ERROR * s->problem.tol)
         return UNWEIGHED;
     if (reading_pays(s)) return BY_CACHE;
@@ -114,7 +114,8 @@ static bool add_search_errors(svm_solver *s)
 {
     int32_t size = s->problem.size, n_changed;
     terms sums = sum_terms(s, &n_changed);
-    double error = search_error(s, sums), *weighed = s->sums;
+    double error = svm_has_graph(s) ? s->graph.floor * sums.total : search_error(s, sums);
+    double *weighed = s->sums;
     weighing by = choose_weighing(s, error);
     if (by != UNWEIGHED && !weigh_terms(s, by, n_changed)) return false;
     for (int32_t i = 0; i < size; i++) {
@@ -154,9 +155,7 @@ bool svm_float32_is_lost(svm_solver *s, double refined_gap)
 bool svm_switch_to_float64(svm_solver *s)
 {
     s->precision = SVM_FLOAT64;
-    s->squared_travel = 0;
-    for (int32_t i = 0; i < s->problem.size; i++) s->error[i] = s->certified[i] = 0;
-    return svm_recompute(s, s->admitted.items, svm_count(&s->admitted), SVM_FLOAT64);
+    return svm_renew_residuals(s);
 }
 
 double svm_resolution(const svm_solver *s)
@@ -189,6 +188,7 @@ static void extremes(const svm_solver *s, int g, double share, double *max_rise,
 static int32_t list_doubtful(svm_solver *s, double tol, double likely_share)
 {
     int32_t count = 0;
+    double negligible = svm_has_graph(s) ? SVM_NEGLIGIBLE_SHARE * tol : 0;
     for (int g = 0; g < s->n_groups; g++) {
         double max_rise, min_fall;
         extremes(s, g, 0, &max_rise, &min_fall);
@@ -198,7 +198,7 @@ static int32_t list_doubtful(svm_solver *s, double tol, double likely_share)
         for (int32_t i = s->admitted.start[g]; i < s->admitted.start[g + 1]; i++) {
             double reach = svm_larger(s->error[i] - spare, likely_share * s->error[i]);
             s->rows[count] = i;
-            count += s->error[i] > 0 &&
+            count += s->error[i] > negligible &&
                      (svm_rise(s, i) + reach >= max_rise || svm_fall(s, i) - reach <= min_fall);
         }
     }

@@ -1,5 +1,5 @@
 /* All of the solver's kernel work, each time by the cheapest route: tiles computed afresh, cached
- * columns, or the weight vector of a linear kernel. */
+ * columns, a graph, or the weight vector of a linear kernel. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +25,7 @@ static double entry_cycles(const svm_solver *s, svm_precision precision)
 
 bool svm_cache_pays(const svm_solver *s, int32_t count)
 {
+    if (svm_has_graph(s)) return false;
     if (isfinite(svm_linear_cycles(s->points, &s->kernel)) && count > MOST_CACHED_LINEAR_ROWS)
         return false;
     return svm_worth_caching(s->points, &s->kernel, s->problem.size) &&
@@ -161,7 +162,8 @@ bool svm_update(svm_solver *s, const int32_t *variables, int32_t count, int32_t 
     return true;
 }
 
-bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision)
+/* List the support vectors as the scratch columns, and set these residuals to their targets. */
+static int32_t begin_residuals(svm_solver *s, const int32_t *variables, int32_t count)
 {
     int32_t n_columns = 0;
     for (int32_t k = 0; k < svm_count(&s->admitted); k++) {
@@ -171,7 +173,22 @@ bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_p
         n_columns += s->beta[j] != 0;
     }
     for (int32_t k = 0; k < count; k++) s->residual[variables[k]] = s->problem.target[variables[k]];
-    return svm_update(s, variables, count, n_columns, precision);
+    return n_columns;
+}
+
+bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision)
+{
+    return svm_update(s, variables, count, begin_residuals(s, variables, count), precision);
+}
+
+bool svm_renew_residuals(svm_solver *s)
+{
+    const int32_t *all = s->admitted.items, count = svm_count(&s->admitted);
+    s->squared_travel = 0;
+    for (int32_t i = 0; i < s->problem.size; i++) s->error[i] = s->certified[i] = 0;
+    if (!svm_has_graph(s)) return svm_recompute(s, all, count, s->precision);
+    svm_add_by_graph(s, s->columns, begin_residuals(s, all, count), s->residual);
+    return true;
 }
 
 bool svm_fetch_columns(svm_solver *s, const int32_t *positions, int32_t count)
@@ -238,6 +255,10 @@ static bool add_from_cache(svm_solver *s, const int32_t *positions, int32_t coun
 bool svm_add_active(svm_solver *s, const int32_t *positions, int32_t count, double *out)
 {
     const svm_set *active = &s->active.variables;
+    if (svm_has_graph(s)) {
+        svm_add_by_graph(s, positions, count, out);
+        return true;
+    }
     for (int32_t j = 0; j < count; j++) s->columns[j] = active->items[positions[j]];
     if (s->active.cached) return add_from_cache(s, positions, count, out);
     return add_product(s, active->items, svm_count(active), count, s->precision, out);

@@ -65,6 +65,10 @@ static bool compute_block(svm_solver *s)
                    SVM_BYTES(working->block, count * column_bytes)) ||
         !fetch_members(s))
         return false;
+    if (svm_has_graph(s)) {
+        svm_block_by_graph(s);
+        return true;
+    }
     /* Picking entries from a long column misses the processor's cache for each of them. */
     double picking = fmin(MISS_CYCLES, 1 + (double)svm_count(&s->active.variables) / count / 4);
     double computing = svm_entry_cycles(s->points, &s->kernel, s->precision) *

@@ -15,6 +15,7 @@ static const double WORTHWHILE_SHARE = 0.7;
 static int32_t wanted_active(const svm_solver *s, int32_t n_unsettled, int32_t count)
 {
     double wanted = (1 + NEIGHBOUR_SHARE) * n_unsettled + LEAST_NEIGHBOURS;
+    if (svm_has_graph(s)) return count;
     return s->shrinking && wanted < WORTHWHILE_SHARE * count ? (int32_t)wanted : count;
 }
 
@@ -91,8 +92,9 @@ static bool pack_active(svm_solver *s, bool keep_cache)
         return false;
     active->precision = s->precision;
     /* Spreading sparse rows into panels multiplies their size, so each sweep may do it anew. */
-    active->packed = s->points->kind != SVM_SPARSE ||
-                     count * svm_row_bytes(s->points, s->precision) <= SVM_MOST_SPARE_BYTES;
+    active->packed = !svm_has_graph(s) &&
+                     (s->points->kind != SVM_SPARSE ||
+                      count * svm_row_bytes(s->points, s->precision) <= SVM_MOST_SPARE_BYTES);
     if (!active->packed) return true;
     const int32_t *index = svm_points_of(s, active->variables.items, count);
     return svm_pack_fill(s->run, &active->rows, s->points, index, count, s->precision, SVM_AS_ROWS);
@@ -111,7 +113,7 @@ static bool activate(svm_solver *s, const double *before)
     bool was_whole =
         svm_count(&s->active.variables) == count && s->active.precision == s->precision;
     /* With cached columns a round costs little, while waking sleepers costs the full price. */
-    if (!svm_cache_suffices(s, count)) {
+    if (!svm_cache_suffices(s, count) && !svm_has_graph(s)) {
         int32_t n_unsettled = rank_by_violation(s, &s->admitted);
         for (int32_t k = 0; before && k < count; k++) {
             if (before[k] == s->beta[s->admitted.items[k]]) continue;

@@ -46,7 +46,7 @@ static double waking_cycles(const svm_solver *s)
            svm_smaller(by_entries, svm_linear_cycles(s->points, &s->kernel));
 }
 
-typedef enum { STOPPED, STUCK, DUE_TO_WAKE, SETTLED } rounds_result;
+typedef enum { STOPPED, STUCK, DUE_TO_WAKE, STARTED_OVER, SETTLED } rounds_result;
 
 /* Take rounds over the active variables. */
 static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
@@ -61,6 +61,10 @@ static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
         if ((halfway && s->history.n_sleepers > 0 && !first) ||
             s->cycles - began > rent + WAKING_GROWTH * began)
             return DUE_TO_WAKE;
+        if (svm_graph_is_due(s, survey.n_unsettled)) {
+            if (!svm_try_graph(s)) return STOPPED;
+            if (svm_has_graph(s)) return svm_wake(s) && svm_start_over(s) ? STARTED_OVER : STOPPED;
+        }
         if (s->stage == 0) atomic_store(&s->run->gap, survey.gap / goal);
         if (svm_run_stopped(s->run) || (!first && !svm_shrink(s, &survey)) ||
             !svm_gain_momentum(s, &survey, goal) ||
@@ -97,8 +101,9 @@ static bool grow(svm_solver *s)
     if (s->stage == 0) return true;
     aim until = {1, LOOSELY * svm_survey_admitted(s).gap, max_steps};
     while (s->stage > 0) {
-        if (!descend(s, until) || !svm_admit(s, s->steps < max_steps ? s->stage - 1 : 0))
-            return false;
+        if (!descend(s, until)) return false;
+        if (s->stage == 0) break; /* a graph has ended the stages */
+        if (!svm_admit(s, s->steps < max_steps ? s->stage - 1 : 0)) return false;
         /* Many moves at once upset every residual, until the free variables have answered. So the
          * aim, and who may sleep until then, follow from the residuals as they are now. */
         double gap = svm_survey_admitted(s).gap;

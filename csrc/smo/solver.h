@@ -7,8 +7,9 @@
  *   active       round.c        their residuals follow every round
  *   working set  working_set.c  a few hundred, optimised together by simd/subproblem.c
  *
- * solve.c is the loop around them, momentum.c speeds up its slow phases, and certificate.c has the
- * last word. A function that returns false has stopped the run.
+ * solve.c is the loop around them, momentum.c speeds up its slow phases, sparse_kernel.c serves
+ * narrow kernels, and certificate.c has the last word. A function that returns false has stopped
+ * the run.
  */
 #ifndef SVM_SOLVER_H
 #define SVM_SOLVER_H
@@ -16,6 +17,7 @@
 #include <math.h>
 
 #include "kernel/cache.h"
+#include "kernel/graph.h"
 #include "kernel/model.h"
 #include "kernel/operator.h"
 #include "runtime/pool.h"
@@ -30,6 +32,9 @@ enum {
     SVM_SLOW_STEPS = 12,          /* ordinary problems settle a variable in about five */
     SVM_BUCKETS_PER_NEWCOMER = 3, /* then about 85% of the very worst violators are found */
 };
+
+/* A proven error of this share of tol needs no second look. */
+#define SVM_NEGLIGIBLE_SHARE 0.01
 
 /* Increasing numbers; group g is items[start[g]] up to items[start[g + 1]]. */
 typedef struct {
@@ -106,6 +111,10 @@ typedef struct {
     svm_working_set working;
     svm_momentum momentum;
     svm_cache cache;
+    svm_graph graph;
+    double graph_budget; /* in bytes */
+    bool tried_graph;
+    int32_t *member_place; /* with a graph: one more than a variable's place in the block, or 0 */
 
     /* The rounding error of residual i is at most error[i] plus what has come since `certified`. */
     double *error, *certified, squared_travel;
@@ -141,6 +150,8 @@ static inline double svm_fall(const svm_solver *s, int32_t i)
 }
 static inline bool svm_is_free(const svm_solver *s, int32_t i) { return s->up[i] == s->down[i]; }
 
+static inline bool svm_has_graph(const svm_solver *s) { return s->graph.values != NULL; }
+
 /* Where both groups run over the same points, as in NuSVR, a point's two variables are a pair. */
 static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)
 {
@@ -164,6 +175,8 @@ bool svm_solve_one(svm_solver *s, const svm_problem *problem, svm_solution *solu
 bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *start);
 /* Admit the variables of this stage. */
 bool svm_admit(svm_solver *s, int stage);
+/* With a new graph, admit all variables and drop what it replaces. */
+bool svm_start_over(svm_solver *s);
 void svm_solver_free(svm_solver *s);
 
 /* ---- sums.c ---- */
@@ -183,8 +196,10 @@ const int32_t *svm_points_of(svm_solver *s, const int32_t *variables, int32_t co
 /* Add K(variables, scratch columns) times the scratch weights to their residuals. */
 bool svm_update(svm_solver *s, const int32_t *variables, int32_t count, int32_t n_columns,
                 svm_precision precision);
-/* Compute these residuals from scratch. */
+/* Compute these residuals from scratch, and not by a graph. */
 bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision);
+/* Compute all admitted residuals from scratch, and forget their errors. */
+bool svm_renew_residuals(svm_solver *s);
 /* out += K(active, these active positions) times the scratch weights; `out` is padded. */
 bool svm_add_active(svm_solver *s, const int32_t *positions, int32_t count, double *out);
 /* Store K(variables, scratch columns) at the working set's `columns`. */
@@ -203,6 +218,16 @@ bool svm_cache_suffices(const svm_solver *s, int32_t count);
 bool svm_symmetry_pays(const svm_solver *s, int32_t count);
 /* Whether even the columns of a starting point should go through the cache. */
 bool svm_keeping_pays(const svm_solver *s);
+
+/* ---- sparse_kernel.c ---- */
+/* Whether a graph is yet to be tried, and the work so far calls for one. */
+bool svm_graph_is_due(const svm_solver *s, int32_t n_unsettled);
+/* Build one if that pays. The caller must then call svm_start_over. */
+bool svm_try_graph(svm_solver *s);
+/* out += K(all variables, these) times the scratch weights. */
+void svm_add_by_graph(svm_solver *s, const int32_t *variables, int32_t count, double *out);
+/* Fill the working set's block. */
+void svm_block_by_graph(svm_solver *s);
 
 /* ---- shrinking.c ---- */
 /* With every admitted variable awake, make the unsettled ones and their neighbours active. */

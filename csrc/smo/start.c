@@ -37,7 +37,8 @@ static bool allocate(svm_solver *s)
         SVM_ARRAY(s->history.logged_at, n), SVM_ARRAY(s->columns, n), SVM_ARRAY(s->rows, n),
         SVM_ARRAY(s->point_index, n), SVM_ARRAY(s->weights, n), SVM_ARRAY(s->sums, n),
         SVM_ARRAY(s->momentum.beta, n), SVM_ARRAY(s->momentum.residual, n), SVM_ARRAY(s->pairs, n),
-        SVM_ARRAY(s->sum_of_pair, n), SVM_ARRAY(s->ranked, n), SVM_ARRAY(w->members.items, members),
+        SVM_ARRAY(s->sum_of_pair, n), SVM_ARRAY(s->ranked, n), SVM_ARRAY(s->member_place, n),
+        SVM_ARRAY(w->members.items, members),
         SVM_ARRAY(w->carried, members), SVM_ARRAY(w->beta, members), SVM_ARRAY(w->low, members),
         SVM_ARRAY(w->high, members), SVM_ARRAY(w->residual, members), SVM_ARRAY(w->moved, members),
         SVM_ARRAY(w->absent, members), SVM_ARRAY(w->columns, members),
@@ -52,6 +53,7 @@ void svm_solver_free(svm_solver *s)
                            &s->column_pack.arena, &s->working.block_arena};
     for (size_t k = 0; k < sizeof arenas / sizeof *arenas; k++) svm_arena_free(arenas[k]);
     svm_cache_free(&s->cache);
+    svm_graph_free(&s->graph);
     free(s->history.log);
 }
 
@@ -115,6 +117,15 @@ bool svm_admit(svm_solver *s, int stage)
     return svm_recompute(s, s->rows, list_admitted(s, stage), s->precision);
 }
 
+bool svm_start_over(svm_solver *s)
+{
+    svm_cache_free(&s->cache);
+    s->cache = (svm_cache){.budget = s->cache.budget};
+    memset(s->member_place, 0, s->problem.size * sizeof *s->member_place);
+    list_admitted(s, 0);
+    return svm_renew_residuals(s) && (!svm_make_feasible(s, false) || svm_renew_residuals(s));
+}
+
 static int first_stage(const svm_solver *s)
 {
     int32_t size = s->problem.size;
@@ -130,6 +141,8 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
     s->n_groups = problem->split < problem->size ? 2 : 1;
     s->beta = start->beta;
     s->steps = s->entries = 0;
+    s->tried_graph = false;
+    svm_graph_free(&s->graph);
     s->cycles = s->seconds_in_apply = s->squared_travel = 0;
     s->working.n_moved = s->working.n_carried = s->momentum.n_strides = 0;
     if (!allocate(s) || !choose_precision(s)) return false;

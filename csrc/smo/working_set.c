@@ -22,6 +22,9 @@ enum { FAR_NEWCOMERS = 16, LEAST_CROWD = 1000 };
 
 static int32_t largest_size(const svm_solver *s)
 {
+    /* With a graph, the block and the survey are all that a round costs. This balances them. */
+    if (svm_has_graph(s))
+        return (int32_t)fmin(2 * LEAST_NEWCOMERS + sqrt(s->problem.size), SVM_LARGEST_WORKING_SET);
     return s->active.cached ? LARGEST_CACHED_SET : SVM_LARGEST_WORKING_SET;
 }
 

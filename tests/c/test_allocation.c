@@ -38,15 +38,15 @@ static svm_status fit_and_predict(data *d, instance *i, double *values)
     return status;
 }
 
-static void fail_each_allocation(storage storage, int32_t n_rows, int32_t n_features, svm_transform transform)
+static void fail_each_allocation(data *d)
 {
-    data *d = data_new(storage, n_rows, n_features, transform);
+    int32_t n_rows = d->n_rows;
     double expected[N_QUERIES], found[N_QUERIES];
     instance i = instance_new(d, CLASSIFICATION, n_rows, 1e-3);
     CHECK(fit_and_predict(d, &i, expected) == SVM_OK);
     long n_reported = 0;
     for (long victim = 0, left = -1; left < 0; victim++) {
-        NAME_CASE("storage %d, transform %d, allocation %ld", storage, transform, victim);
+        NAME_CASE("storage %d, transform %d, allocation %ld", d->storage, d->formula.transform, victim);
         instance_free(&i);
         i = instance_new(d, CLASSIFICATION, n_rows, 1e-3);
         until_failure = victim;
@@ -91,10 +91,13 @@ int main(void)
         svm_set_threads(threads);
         fail_each_allocation_of_a_tree(48);
         fail_each_allocation_of_a_tree(49);
-        fail_each_allocation(DENSE, 1100, 4, SVM_RBF);
-        fail_each_allocation(DENSE, 300, 70, SVM_LINEAR);
-        fail_each_allocation(DENSE, 300, 200, SVM_RBF);
+        fail_each_allocation(data_new(DENSE, 1100, 4, SVM_RBF));
+        fail_each_allocation(data_new(DENSE, 300, 70, SVM_LINEAR));
+        fail_each_allocation(data_new(DENSE, 300, 200, SVM_RBF));
+        data *narrow = data_new(DENSE, 400, 4, SVM_RBF);
+        narrow->kernel.gamma = 500;
+        fail_each_allocation(narrow);
         for (storage storage = DENSE_FLOAT32; storage < N_STORAGES; storage++)
-            fail_each_allocation(storage, 200, 70, SVM_RBF);
+            fail_each_allocation(data_new(storage, 200, 70, SVM_RBF));
     }
 }

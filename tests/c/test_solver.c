@@ -55,6 +55,24 @@ static void test_cache_sizes(void)
     }
 }
 
+/* The gap is known to within what the graph leaves out. */
+static void test_narrow_kernels(void)
+{
+    for (storage storage = 0; storage < TABLE; storage++) {
+        data *d = data_new(storage, 450, 70, SVM_RBF);
+        d->kernel.gamma = d->formula.gamma *= storage == BYTES ? 150 : 50;
+        task task = storage % N_TASKS;
+        NAME_CASE("narrow kernel, storage %d, task %d", storage, task);
+        instance i = instance_new(d, task, 450, 1e-5);
+        CHECK(instance_solve(d, &i, AMPLE_CACHE, NULL) == SVM_OK);
+        CHECK(i.solution.outcome == SVM_OPTIMAL && i.solution.gap <= 1e-5);
+        CHECK(fabs(reference_gap(d, &i) - i.solution.gap) <= 1e-7);
+        CHECK(i.solution.entries < 450 * 450);
+        instance_free(&i);
+        data_free(d);
+    }
+}
+
 static void test_stopping_and_resuming(void)
 {
     data *d = data_new(DENSE, 300, 6, SVM_RBF);
@@ -93,6 +111,7 @@ int main(void)
     on_each_instruction_set(test_each_task_storage_and_size);
     on_each_instruction_set(test_growing_subsets_and_shrinking);
     on_each_instruction_set(test_cache_sizes);
+    on_each_instruction_set(test_narrow_kernels);
     on_each_instruction_set(test_stopping_and_resuming);
     on_each_instruction_set(test_limits_of_float64);
 }
