@@ -31,6 +31,13 @@ def test_the_next_solve_computes_fewer_entries():
     assert entries_of_solve(FIRST, ROWS, kept, 2) < entries_of_solve(FIRST, ROWS, Settings(), 2) / 2
 
 
+def test_the_graph_of_a_narrow_kernel_is_kept_too():
+    narrow, kept = FIRST.with_kernel(Kernel("rbf", 30.0)), Settings(kept_cache=core.KeptCache())
+    entries_of_solve(narrow, ROWS, kept)
+    assert entries_of_solve(narrow, ROWS, kept, 2) == 0
+    assert entries_of_solve(narrow, ROWS + 100, kept) > 0
+
+
 @pytest.mark.parametrize(
     ("operator", "rows", "cache_size"),
     [

@@ -13,10 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import svmcore
 from svmcore import SVC, SVR, PathSearchCV
-from svmcore.kernels import Kernel, KernelOperator
 from svmcore.search import fold, storage
-from svmcore.solvers.dual import Start
-from svmcore.solvers.narrow import NarrowKernel
 
 TIGHT = {"tol": 1e-8}
 GAMMAS, CS = {"gamma": ["scale", 0.05]}, {"C": [10, 0.1, 1]}
@@ -79,23 +76,17 @@ def all_shared(monkeypatch):
 
 
 @pytest.fixture
-def built(monkeypatch):
-    """List the form and size of each matrix that is stored."""
+def stored(monkeypatch):
+    """Have storing a matrix always pay, and list the order of each one that is stored."""
     found, build = [], storage.Storage.build
 
-    def recording(self, form, operator, report):
-        found.append((form.name, operator.shape[0]))
-        return build(self, form, operator, report)
+    def recording(self, operator):
+        found.append(operator.shape[0])
+        return build(self, operator)
 
     monkeypatch.setattr(storage.Storage, "build", recording)
-    return found
-
-
-@pytest.fixture
-def stored(monkeypatch, built):
-    """The same, where storing the whole matrix always pays."""
     monkeypatch.setattr(storage, "_READING_COST", -1e6)
-    return built
+    return found
 
 
 @EACH_CASE
@@ -124,7 +115,7 @@ def test_folds_share_a_stored_matrix_unless_gamma_depends_on_them(model, contain
     X, y = data_for(model)
     cv = KFold(3, shuffle=True, random_state=0)
     assert_same_search(model, CS | GAMMAS, container(X), y, scoring=smooth_scorer(model), cv=cv)
-    assert sorted(stored) == [("DENSE", 160)] * 3 + [("DENSE", 240)]
+    assert sorted(stored) == [160, 160, 160, 240]
 
 
 def test_no_matrix_is_stored_beyond_the_cache_size(stored):
@@ -156,34 +147,15 @@ def clustered(n_rows=1500):
         (SVC(), CS, 3),
         (SVR(), CS | {"epsilon": [0, 0.3]}, 0),
         (svmcore.OneClassSVM(), {"nu": [0.1, 0.4, 0.7]}, 2),
+        (svmcore.NuSVR(), CS, 0),
     ],
 )
 @pytest.mark.usefixtures("all_shared")
-def test_a_narrow_kernel_is_stored_sparse_and_still_solved_exactly(model, grid, n_classes, built):
+def test_paths_with_a_narrow_kernel(model, grid, n_classes):
     X, y = clustered()
     y = np.digitize(y, [-1, 1][: n_classes - 1]) if n_classes else y
     model = clone(model).set_params(gamma=1.0, **TIGHT)
     assert_same_search(model, grid, X, y, scoring=smooth_scorer(model))
-    assert built == [("NARROW", len(X))]
-
-
-@pytest.mark.parametrize("C", [0.1, 100])
-def test_a_narrow_start_is_nearly_optimal_and_its_error_bound_holds(C):
-    X, y = clustered()
-    model = SVR(C=C, gamma=1.0)
-    data = model._check_training_data(X, y, None)
-    operator = model._operator(data)
-    problems = next(model._problems(data))
-    start, converged = NarrowKernel(operator, 1e9).improve(problems, Start.at(problems), [0.0])
-    assert converged
-    assert np.abs(rbf_kernel(X, gamma=1) @ start.beta - start.outputs).max() <= start.rounding[0]
-    cold = model._solve(operator, problems, Start.at(problems), model._settings())
-    assert model._solve(operator, problems, start, model._settings()).steps <= cold.steps / 10
-
-
-def test_a_narrow_kernel_keeps_to_its_budget():
-    with pytest.raises(MemoryError, match="not sparse enough"):
-        NarrowKernel(KernelOperator(Kernel("rbf", 1e-3), clustered()[0]), 1e6)
 
 
 @pytest.mark.parametrize("model", [SVC(**TIGHT), SVR(**TIGHT)])
@@ -194,7 +166,6 @@ def test_the_default_score_is_that_of_the_model(model, dtype):
 
 
 @pytest.mark.usefixtures("all_shared")
-def test_a_kernel_so_narrow_that_its_matrix_is_the_identity(built):
+def test_a_kernel_so_narrow_that_its_matrix_is_the_identity():
     X, y = data_for(SVR(), n_rows=1000)
     assert_same_search(SVR(gamma=1e6, **TIGHT), CS, X, y)
-    assert built == [("NARROW", 1000)]

@@ -38,9 +38,10 @@ static void run_lane(void *context, svm_job *job)
                 !svm_merge(solver.run, solver.points, problem, solution, &merged))
                 break;
             solver.cache.n_rows = 0;
-            if (task->kept) svm_take_cache(task->kept, &merged.problem, &solver.cache);
+            if (task->kept) svm_take_cache(task->kept, &merged.problem, &solver);
             if (!svm_solve_one(&solver, &merged.problem, &merged.solution)) break;
-            if (task->kept) svm_leave_cache(solver.run, task->kept, &merged.problem, &solver.cache);
+            if (task->kept) svm_leave_cache(task->kept, &solver);
+            svm_graph_free(&solver.graph);
             svm_unmerge(&merged, problem, solution);
             atomic_fetch_add(&solver.run->finished, 1);
         }

@@ -5,7 +5,8 @@
 
 struct svm_kept_cache {
     svm_cache cache;
-    int32_t *index; /* the point behind each of its rows */
+    svm_graph graph;
+    int32_t *index, size, split; /* the problem that they belong to */
 };
 
 svm_kept_cache *svm_kept_cache_new(void)
@@ -18,6 +19,7 @@ svm_kept_cache *svm_kept_cache_new(void)
 static void empty(svm_kept_cache *kept)
 {
     svm_cache_free(&kept->cache);
+    svm_graph_free(&kept->graph);
     free(kept->index);
     *kept = (svm_kept_cache){0};
 }
@@ -28,23 +30,26 @@ void svm_kept_cache_free(svm_kept_cache *kept)
     free(kept);
 }
 
-void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_cache *cache)
+void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_solver *s)
 {
-    if (kept->cache.n_rows == problem->size && kept->cache.budget == cache->budget &&
+    if (kept->size == problem->size && kept->cache.budget == s->cache.budget &&
         memcmp(kept->index, problem->index, problem->size * sizeof *kept->index) == 0) {
-        svm_cache unused = *cache;
-        *cache = kept->cache;
+        svm_cache unused = s->cache;
+        s->cache = kept->cache;
         kept->cache = unused;
+        /* A graph has one row for both variables of a pair. */
+        if (kept->split == problem->split) s->graph = kept->graph, kept->graph = (svm_graph){0};
     }
     empty(kept);
 }
 
-void svm_leave_cache(svm_run *run, svm_kept_cache *kept, const svm_problem *problem,
-                     svm_cache *cache)
+void svm_leave_cache(svm_kept_cache *kept, svm_solver *s)
 {
-    if (cache->n_rows != problem->size) return; /* it holds only some active rows, or none */
-    if (!(kept->index = svm_allocate(run, problem->size, sizeof *kept->index))) return;
+    const svm_problem *problem = &s->problem;
+    if (s->cache.n_rows != problem->size && !svm_has_graph(s)) return; /* only some rows, or none */
+    if (!(kept->index = svm_allocate(s->run, problem->size, sizeof *kept->index))) return;
     memcpy(kept->index, problem->index, problem->size * sizeof *kept->index);
-    kept->cache = *cache;
-    *cache = (svm_cache){0};
+    *kept = (svm_kept_cache){s->cache, s->graph, kept->index, problem->size, problem->split};
+    s->cache = (svm_cache){0};
+    s->graph = (svm_graph){0};
 }

@@ -2,13 +2,12 @@
 #ifndef SVM_KEPT_CACHE_H
 #define SVM_KEPT_CACHE_H
 
-#include "kernel/cache.h"
+#include "smo/solver.h"
 
-/* Replace `cache` by the kept one, if it has that budget and this problem's points. */
-void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_cache *cache);
+/* Give the solver the kept cache and graph, if they have its budget and this problem's points. */
+void svm_take_cache(svm_kept_cache *kept, const svm_problem *problem, svm_solver *s);
 
-/* Move `cache`, as a solve of this problem has left it, into `kept`. */
-void svm_leave_cache(svm_run *run, svm_kept_cache *kept, const svm_problem *problem,
-                     svm_cache *cache);
+/* Move them from a solver that has finished into `kept`. */
+void svm_leave_cache(svm_kept_cache *kept, svm_solver *s);
 
 #endif

@@ -14,7 +14,9 @@ enum { LEAST_POINTS = 300 };
  * Where many have settled the solver may soon be done, so that takes longer. */
 static const double PATIENCE = 0.01;
 /* Without a graph such a problem takes about so many passes. */
-static const double PASSES = 4;
+static const double PASSES = 5;
+/* The floor allows for so many times the expected |beta|_1. */
+static const double HEADROOM = 10;
 static const double SCATTER_CYCLES = 3;
 /* Whatever the cache's size, a graph may take about three times the solver's other arrays. */
 enum { LEAST_ENTRIES_PER_POINT = 64 };
@@ -34,11 +36,21 @@ bool svm_graph_is_due(const svm_solver *s, int32_t n_unsettled)
     return (double)s->entries * share * share >= PATIENCE * side * side;
 }
 
+/* Without neighbours, beta is about its target. If it turns out far larger, the certificate
+ * recomputes the residuals that are in doubt. */
+static double floor_of(const svm_problem *p)
+{
+    double mass = fabs(p->sum[0]) + fabs(p->sum[1]);
+    for (int32_t i = 0; i < p->size; i++)
+        mass += svm_smaller(fabs(p->target[i]), p->high[i] - p->low[i]);
+    double floor = SVM_NEGLIGIBLE_SHARE * p->tol / (HEADROOM * mass);
+    return fmin(fmax(floor, DBL_EPSILON / p->size), FLT_EPSILON);
+}
+
 bool svm_try_graph(svm_solver *s)
 {
     const svm_problem *p = &s->problem;
-    double room = 0, count = n_points(s);
-    for (int32_t i = 0; i < p->size; i++) room += svm_larger(p->high[i], -p->low[i]);
+    double count = n_points(s);
     double saved = PASSES * svm_entry_cycles(s->points, &s->kernel, s->precision);
     double spent = svm_graph_entry_cycles(s->points) + PASSES * SCATTER_CYCLES;
     double affordable =
@@ -46,7 +58,7 @@ bool svm_try_graph(svm_solver *s)
     svm_graph_request request = {
         .points = s->points,
         .gamma = s->kernel.gamma,
-        .floor = fmin(fmax(SVM_NEGLIGIBLE_SHARE / 2 * p->tol / room, DBL_EPSILON / count), 1e-6),
+        .floor = floor_of(p),
         .most_entries = svm_smaller(count * (1 + count * saved / spent), affordable),
         .index = p->index,
         .count = (int32_t)count,

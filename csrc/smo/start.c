@@ -141,8 +141,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
     s->n_groups = problem->split < problem->size ? 2 : 1;
     s->beta = start->beta;
     s->steps = s->entries = 0;
-    s->tried_graph = false;
-    svm_graph_free(&s->graph);
+    s->tried_graph = svm_has_graph(s);
     s->cycles = s->seconds_in_apply = s->squared_travel = 0;
     s->working.n_moved = s->working.n_carried = s->momentum.n_strides = 0;
     if (!allocate(s) || !choose_precision(s)) return false;
@@ -164,6 +163,7 @@ bool svm_start(svm_solver *s, const svm_problem *problem, const svm_solution *st
         cold &= s->beta[i] == 0;
     }
     s->stage = UINT8_MAX;
+    if (svm_has_graph(s)) return svm_start_over(s);
     if (cold || !known) return svm_admit(s, cold ? first_stage(s) : 0) && start_feasibly(s);
     list_admitted(s, 0);
     return start_feasibly(s);

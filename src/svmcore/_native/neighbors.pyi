@@ -1,5 +1,5 @@
 from svmcore._native._svmcore import Columns, Points, Weights
-from svmcore._typing import Array, Matrix
+from svmcore._typing import Array
 
 class Tree:
     def __init__(self, X: Array) -> None: ...
@@ -10,17 +10,3 @@ def chosen_distances(X: Array, Z: Array, chosen: Array) -> Array: ...
 def shifted_sums(
     points: Points, rows: Array, columns: Columns, gamma: float, weights: Weights
 ) -> Array: ...
-def entries_above(block: Array, least: float, first: int) -> tuple[Array, Array, Array]: ...
-def descend_narrow(
-    near: Matrix,
-    used: Matrix,
-    rows: Array,
-    state: Array,
-    epsilon: float,
-    excess: float,
-    level: float,
-    penalty: float,
-    tol: float,
-    max_work: int,
-    max_sweeps: int,
-) -> bool: ...

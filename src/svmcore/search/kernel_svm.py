@@ -21,13 +21,11 @@ from svmcore._progress import Report
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
 from svmcore.search.path import Fitted, Job, Path, Whole, answering, variant
-from svmcore.search.storage import Choice, Storage, Stored
+from svmcore.search.storage import Storage
 from svmcore.solvers.dual import DualProblems, Solutions, Start
-from svmcore.solvers.narrow import NarrowKernel
 from svmcore.solvers.smo import Settings
 from svmcore.svm.base import Machines, Training
 from svmcore.svm.svc import NuSVC
-from svmcore.svm.svr import NuSVR
 
 _MOST_DECISIONS = 2**23  # Held-out decision values that a path may hold at once.
 
@@ -94,10 +92,10 @@ class _KernelPath:
             model._C = float(getattr(model, "C", 1.0))
         # A convex problem has one optimum, so its start does not matter.
         self.warm = self.operator.kernel.is_definite and base.max_iter < 0
-        self.choice, self.whole = self._choose_storage()
-        self.stored: Stored | None = None
+        self.table_bytes, self.whole = self._choose_storage()
+        self.table: KernelOperator | None = None
         cache = min(4 * len(self.data.weights) ** 2, base.cache_size * 2**20)
-        self.n_bytes = cache + (self.choice.n_bytes if self.choice else 0)
+        self.n_bytes = cache + self.table_bytes
 
     def _is_feasible(self, model: Any) -> bool:
         if isinstance(model, NuSVC):
@@ -107,13 +105,9 @@ class _KernelPath:
                 return False
         return True
 
-    def _choose_storage(self) -> tuple[Choice | None, Whole | None]:
-        """Return how to store the kernel, and the rows of all folds if it is stored for them."""
-        base, whole, n_rows = self.base, self.path.whole, len(self.data.weights)
-        size = 0.0
-        if self.warm and not isinstance(base, NuSVC | NuSVR):
-            n_classes = len(base.classes_) if hasattr(base, "classes_") else 2
-            size = np.count_nonzero(self.data.weights) * 2 / n_classes
+    def _choose_storage(self) -> tuple[int, Whole | None]:
+        """Return the size of the matrix to store, and the rows of all folds if it is for them."""
+        base, whole, storage = self.base, self.path.whole, self.storage
         if (
             whole
             and (base.gamma != "scale" or callable(base.kernel))
@@ -121,40 +115,32 @@ class _KernelPath:
             and np.bincount(whole.train).max() == 1
         ):
             n_solves = len(self.models) * whole.n_folds
-            if choice := self.storage.choose(self.operator, _num_samples(whole.X), n_solves, size):
-                return choice, whole._replace(X=base._check_X(whole.X))
-        return self.storage.choose(self.operator, n_rows, len(self.models), size), None
+            if n_bytes := storage.bytes_to_spend(self.operator, _num_samples(whole.X), n_solves):
+                return n_bytes, whole._replace(X=base._check_X(whole.X))
+        return storage.bytes_to_spend(self.operator, len(self.data.weights), len(self.models)), None
 
     def _solve_one(
         self, model: Any, problems: DualProblems, last: _Solved | None, settings: Settings
     ) -> Solutions:
-        start, levels = Start.at(problems), np.zeros(len(problems))
+        start = Start.at(problems)
         if last and self.warm:
             start = _next_start(last.problems, last.found, problems, model._C / last.C)
-            levels = last.found.multipliers[:, 0]
-        placed = problems
         if self.whole:
-            placed = replace(problems, index=self.whole.train[problems.index].astype(np.int32))
-        if isinstance(self.stored, NarrowKernel):
-            start, converged = self.stored.improve(placed, start, levels)
-            if not converged:  # The path only gets harder.
-                self.stored = None
-        if isinstance(self.stored, KernelOperator):
-            return model._solve(self.stored, placed, start, settings)
-        return model._solve(self.operator, problems, start, settings)
+            problems = replace(problems, index=self.whole.train[problems.index].astype(np.int32))
+        return model._solve(self.table or self.operator, problems, start, settings)
 
     def share(self) -> None:
         """Take the matrix of all folds. Building it here keeps no worker waiting for another."""
-        if self.choice and self.whole:
-            self.stored = self.storage.shared(self.choice.form, self.operator.kernel, self.whole.X)
+        if self.whole:
+            self.table = self.storage.shared(self.operator.kernel, self.whole.X)
 
     def solve(self, report: Report | None = None) -> list[Machines]:
         """Return each model's machines."""
         settings = self.base._settings(report)
         if self.warm:
             settings = settings._replace(kept_cache=core.KeptCache())
-        if self.choice and not self.whole:
-            self.stored = self.storage.build(self.choice.form, self.operator, report)
+        if self.table_bytes and not self.whole:
+            self.table = self.storage.build(self.operator)
         models = list(self.models.values())
         streams = [model._problems(self.data) for model in models]
         parts: list[list[Machines]] = [[] for _ in models]
@@ -173,7 +159,7 @@ class _KernelPath:
     def _held_out_sums(self) -> list[Array] | None:
         """Return each fitted model's decision values without their intercepts, if that pays."""
         models, width = list(self.models.values()), self.base._n_problems
-        table = self.stored if self.whole and isinstance(self.stored, KernelOperator) else None
+        table = self.table if self.whole else None
         used = np.unique(np.concatenate([model.support_ for model in models]))
         if (
             self.base.kernel == "linear"
