@@ -68,6 +68,7 @@ CASES = {
     "huge C": ("SVC", {"C": 1e5}, lambda: classes(2000, 5, flip_y=0.1)),
     "small C": ("SVC", {"C": 0.01}, lambda: classes(8000)),
     "narrow kernel": ("SVC", {"gamma": 10.0}, lambda: classes(6000)),
+    "narrow kernel, 200 features": ("OneClassSVM", {"gamma": 0.2}, lambda: classes(8000, 200)),
     "NuSVC": ("NuSVC", {"nu": 0.3}, lambda: classes(8000)),
     "NuSVC, 300 features": ("NuSVC", {}, lambda: classes(4000, 300)),
     "SVR": ("SVR", {}, lambda: curve(8000)),

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmcore._threads import in_parts, sleeping_threads
+from svmcore._threads import combinations, in_parts, sleeping_threads
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers.gram import Gram
 
@@ -37,6 +38,29 @@ def test_products(instruction_set, name, n_features, form, n_columns):
     for _ in range(2):  # The second product finds the kept tiles.
         error = np.linalg.norm(matrix.product(1e60 * V, rough=True) / 1e60 - K @ V, axis=0)
         assert error.max() <= matrix.rough_error + 1e-11
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
+def test_a_narrow_kernel_is_held_sparse_to_rounding_error(instruction_set, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 60)) * (rng.random((700, 60)) < 0.15)
+    X = np.float32(X[rng.integers(700, size=2100)] * rng.uniform(1, 1.3, (2100, 1))).astype(float)
+    rows = rng.permutation(2100)[:2050]
+    K = np.exp(-12 * cdist(X[rows], X[rows], "sqeuclidean"))
+    operator, V = KernelOperator(Kernel("rbf", 12.0), form(X)), rng.normal(size=(2050, 2))
+    held = operator.sparse_block(rows, 1e9)
+    assert held.nnz < 0.05 * K.size
+    assert_allclose(held.toarray(), K, rtol=1e-13, atol=2.0**-52)
+    assert_allclose(Gram(operator, rows).product(V, rough=True), K @ V, rtol=0, atol=1e-14)
+    assert operator.sparse_block(rows, 11 * held.nnz) is None
+    assert operator.with_kernel(Kernel("rbf", 0.1)).sparse_block(rows, 1e9) is None
+
+
+def test_products_leave_the_threads_their_subnormal_numbers():
+    tiny = np.full((300, 4000), 1e-160)
+    with threadpool_limits(2):
+        assert_allclose(combinations(np.ones((300, 300)), tiny), 300 * tiny)
+        assert all(in_parts(lambda _: tiny[0, 0] * tiny[0, 0] > 0, 2, 1e12))
 
 
 def test_half_product_does_not_depend_on_the_threads():

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/model.h"
 #include "kernel/sweep.h"
 #include "runtime/pool.h"
 #include "runtime/select.h"
@@ -12,6 +13,8 @@
 
 /* One tile tells a share of 1% from one of 3%. */
 enum { SAMPLE_ROWS = 64, SAMPLE_COLUMNS = SVM_TILE_COLUMNS };
+/* Without a graph, a solver would compute about so many times all of K. */
+static const double PASSES = 5;
 /* A sample must show at most this share of the limit, so that a sweep is seldom in vain. */
 static const double SAFE_SHARE = 0.7;
 enum { ROWS_PER_CHUNK = 64, LINE = SVM_PANEL_BYTES / sizeof(double) };
@@ -31,6 +34,7 @@ typedef struct {
     svm_run *run;
     const svm_graph_request *request;
     double reach; /* the distance at which a value meets the floor */
+    double most_entries;
     svm_precision precision;
     bool symmetric;
     double *bars;     /* by column: the least metric that a near pair can show */
@@ -39,9 +43,23 @@ typedef struct {
     svm_graph *graph;
 } search;
 
-double svm_graph_entry_cycles(const svm_points *points)
+static svm_kernel kernel_of(const svm_graph_request *request)
+{
+    return (svm_kernel){.transform = SVM_RBF, .gamma = request->gamma};
+}
+
+static double evaluating_cycles(const svm_points *points)
 {
     return 20 + points->depth * (points->kind == SVM_DENSE ? 0.4 : 6);
+}
+
+static double most_entries(const svm_graph_request *request)
+{
+    svm_kernel kernel = kernel_of(request);
+    double saved = PASSES * svm_entry_cycles(request->points, &kernel, SVM_FLOAT32);
+    double spent = evaluating_cycles(request->points) + PASSES * SVM_GRAPH_ENTRY_CYCLES;
+    return fmin(saved / spent * request->count * request->count,
+                request->most_bytes / SVM_GRAPH_ENTRY_BYTES);
 }
 
 /* ---- Finding the near pairs ---- */
@@ -86,7 +104,7 @@ static void note_hits(const void *context, const svm_tile *tile)
 
 static bool is_too_full(const search *task)
 {
-    return 2.0 * (double)atomic_load(&task->n_pairs) > task->request->most_entries;
+    return 2.0 * (double)atomic_load(&task->n_pairs) > task->most_entries;
 }
 
 static void end_panel(const void *context, const svm_tile *tile)
@@ -132,12 +150,13 @@ static bool sample_is_sparse(search *task)
         sample[k] = request->index[k * 9 % SIZE * stride + svm_mix(k + 1) % stride];
     double bars[SAMPLE_COLUMNS], square = (double)request->count * request->count;
     task->bars = bars;
-    for (task->precision = request->fits_float32 ? SVM_FLOAT32 : SVM_FLOAT64;;
-         task->precision = SVM_FLOAT64) {
+    svm_kernel kernel = kernel_of(request);
+    task->precision = svm_fits_float32(request->points, &kernel, 1) ? SVM_FLOAT32 : SVM_FLOAT64;
+    for (;; task->precision = SVM_FLOAT64) {
         if (!find_pairs(task, sample, SAMPLE_ROWS, sample + SAMPLE_ROWS, SAMPLE_COLUMNS))
             return false;
         double expected = square * (double)task->n_pairs / (SAMPLE_ROWS * SAMPLE_COLUMNS);
-        if (expected <= SAFE_SHARE * request->most_entries) return true;
+        if (expected <= SAFE_SHARE * task->most_entries) return true;
         double margin = margin_of(task, request->points->depth, request->points->largest_norm);
         if (task->precision == SVM_FLOAT64 || margin < task->reach * task->reach / 8) return false;
     }
@@ -196,7 +215,7 @@ static void evaluate_row(const search *task, int32_t i, double *x)
     int64_t row = request->index[i], width = matrix->features ? 0 : matrix->n_features;
     for (int64_t f = 0; f < width; f++)
         x[f] = svm_read(matrix->values, matrix->precision, row * width + f);
-    svm_kernel kernel = {.transform = SVM_RBF, .gamma = request->gamma};
+    svm_kernel kernel = kernel_of(request);
     for (int64_t e = graph->start[i], end = graph->start[i + 1]; e < end; e += LINE) {
         int32_t count = (int32_t)svm_min(LINE, end - e), others[LINE];
         double line[LINE] = {0};
@@ -229,7 +248,7 @@ static bool evaluate(search *task)
     int64_t count = task->request->count, n_entries = graph->start[count];
     graph->floor = task->request->floor;
     graph->values = svm_allocate(task->run, n_entries, sizeof *graph->values);
-    double cycles = (double)n_entries * svm_graph_entry_cycles(task->request->points);
+    double cycles = (double)n_entries * evaluating_cycles(task->request->points);
     return graph->values &&
            svm_parallel(task->run, svm_chunks(count, ROWS_PER_CHUNK), cycles, evaluate_rows, task);
 }
@@ -237,7 +256,9 @@ static bool evaluate(search *task)
 bool svm_graph_build(svm_run *run, const svm_graph_request *request, svm_graph *graph,
                      int64_t *entries)
 {
-    search task = {run, request, sqrt(-log(request->floor) / request->gamma), .graph = graph};
+    if (request->count < SVM_LEAST_GRAPH || !(request->gamma > 0)) return true;
+    double reach = sqrt(-log(request->floor) / request->gamma);
+    search task = {run, request, reach, most_entries(request), .graph = graph};
     *entries += SAMPLE_ROWS * SAMPLE_COLUMNS;
     if (!sample_is_sparse(&task)) return !svm_run_stopped(run);
 
@@ -255,6 +276,15 @@ bool svm_graph_build(svm_run *run, const svm_graph_request *request, svm_graph *
     svm_arena_free(&arena);
     if (!(linked && evaluate(&task))) svm_graph_free(graph);
     return !svm_run_stopped(run);
+}
+
+svm_status svm_graph_of(const svm_graph_request *request, const svm_monitor *monitor,
+                        svm_graph *graph)
+{
+    svm_run run;
+    svm_run_begin(&run, monitor);
+    svm_graph_build(&run, request, graph, &(int64_t){0});
+    return svm_run_end(&run);
 }
 
 void svm_graph_free(svm_graph *graph)

@@ -8,7 +8,10 @@
 
 #include "kernel/points.h"
 
-enum { SVM_GRAPH_ENTRY_BYTES = sizeof(int32_t) + sizeof(double) };
+/* Fewer points have too little to gain. */
+enum { SVM_LEAST_GRAPH = 300, SVM_GRAPH_ENTRY_BYTES = sizeof(int32_t) + sizeof(double) };
+/* What a product pays for an entry. */
+#define SVM_GRAPH_ENTRY_CYCLES 3.0
 
 /* Row i has the entries from start[i] up to start[i + 1]. All others are below `floor`. */
 typedef struct {
@@ -17,22 +20,21 @@ typedef struct {
     double *values, floor;
 } svm_graph;
 
-/* The square piece of K to hold, and the most entries that are worth holding. */
+/* The square piece of K to hold, over points with the distance metric. */
 typedef struct {
     const svm_points *points;
-    double gamma, floor, most_entries;
     const int32_t *index;
     int32_t count;
-    bool fits_float32;
+    double gamma, floor, most_bytes;
 } svm_graph_request;
 
-/* The cost of an entry, besides the sweep. */
-double svm_graph_entry_cycles(const svm_points *points);
-
-/* Fill a zeroed graph, unless a sample or the sweep shows too many entries. Adds the distances that
- * it has computed to `entries`. */
+/* Fill a zeroed graph, unless it would take too much memory or too long to repay. Adds the number
+ * of distances computed to `entries`. */
 bool svm_graph_build(svm_run *run, const svm_graph_request *request, svm_graph *graph,
                      int64_t *entries);
+/* The same as a call of its own. */
+svm_status svm_graph_of(const svm_graph_request *request, const svm_monitor *monitor,
+                        svm_graph *graph);
 
 /* Leaves it zeroed. */
 void svm_graph_free(svm_graph *graph);

@@ -8,16 +8,11 @@
 
 #include "smo/solver.h"
 
-/* Fewer points have too little to gain. */
-enum { LEAST_POINTS = 300 };
 /* A graph is tried once this share of K has been computed, if all variables are still unsettled.
  * Where many have settled the solver may soon be done, so that takes longer. */
 static const double PATIENCE = 0.01;
-/* Without a graph such a problem takes about so many passes. */
-static const double PASSES = 5;
 /* The floor allows for so many times the expected |beta|_1. */
 static const double HEADROOM = 10;
-static const double SCATTER_CYCLES = 3;
 /* Whatever the cache's size, a graph may take about three times the solver's other arrays. */
 enum { LEAST_ENTRIES_PER_POINT = 64 };
 
@@ -29,7 +24,7 @@ static int32_t n_points(const svm_solver *s)
 bool svm_graph_is_due(const svm_solver *s, int32_t n_unsettled)
 {
     if (s->tried_graph || s->kernel.transform != SVM_RBF || s->points->metric != SVM_DISTANCE ||
-        !svm_has_features(s->points) || n_points(s) < LEAST_POINTS || !(s->kernel.gamma > 0))
+        !svm_has_features(s->points))
         return false;
     double unsettled = (double)n_unsettled / svm_count(&s->admitted) * s->problem.size;
     double share = svm_smaller(unsettled / n_points(s), 1), side = n_points(s);
@@ -50,20 +45,9 @@ static double floor_of(const svm_problem *p)
 bool svm_try_graph(svm_solver *s)
 {
     const svm_problem *p = &s->problem;
-    double count = n_points(s);
-    double saved = PASSES * svm_entry_cycles(s->points, &s->kernel, s->precision);
-    double spent = svm_graph_entry_cycles(s->points) + PASSES * SCATTER_CYCLES;
-    double affordable =
-        svm_larger(s->graph_budget / SVM_GRAPH_ENTRY_BYTES, LEAST_ENTRIES_PER_POINT * count);
-    svm_graph_request request = {
-        .points = s->points,
-        .gamma = s->kernel.gamma,
-        .floor = floor_of(p),
-        .most_entries = svm_smaller(count * (1 + count * saved / spent), affordable),
-        .index = p->index,
-        .count = (int32_t)count,
-        .fits_float32 = s->precision == SVM_FLOAT32,
-    };
+    double least_bytes = (double)n_points(s) * LEAST_ENTRIES_PER_POINT * SVM_GRAPH_ENTRY_BYTES;
+    svm_graph_request request = {s->points, p->index, n_points(s), s->kernel.gamma, floor_of(p),
+                                 .most_bytes = svm_larger(s->graph_budget, least_bytes)};
     s->tried_graph = true;
     double began = svm_seconds();
     bool done = svm_graph_build(s->run, &request, &s->graph, &s->entries);
@@ -82,7 +66,7 @@ void svm_add_by_graph(svm_solver *s, const int32_t *variables, int32_t count, do
         for (int64_t e = begin; e < end; e++) out[graph.neighbours[e]] += weight * graph.values[e];
         for (int64_t e = begin; twin && e < end; e++)
             twin[graph.neighbours[e]] += weight * graph.values[e];
-        s->cycles += SCATTER_CYCLES * (double)(end - begin);
+        s->cycles += SVM_GRAPH_ENTRY_CYCLES * (double)(end - begin);
     }
 }
 

@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 
 # The limit on BLAS may be process-wide, so one thread at a time sets it, and that one lifts it.
 _owner = threading.RLock()
+_here = threading.local()  # Its `alone` tells whether BLAS is held to this thread.
 
 
 @functools.cache
@@ -51,6 +52,16 @@ os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @contextlib.contextmanager
+def _blas_alone() -> Iterator[None]:
+    before, _here.alone = getattr(_here, "alone", False), True
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _here.alone = before
+
+
+@contextlib.contextmanager
 def sleeping_threads() -> Iterator[bool]:
     """Hold BLAS to one thread, unless another thread is doing so; yield whether this one is."""
     owner = _owner
@@ -58,7 +69,7 @@ def sleeping_threads() -> Iterator[bool]:
         yield False
         return
     try:
-        with _blas().limit(limits=1):
+        with _blas_alone():
             yield True
     finally:
         owner.release()
@@ -80,7 +91,7 @@ def submit(executor: Executor, function: Callable[..., Result], *arguments: Any)
 
 
 def _alone(work: Callable[[slice], Result], part: slice) -> Result:
-    with _blas().limit(limits=1):  # MKL and OpenMP builds keep a limit for each thread.
+    with _blas_alone():  # MKL and OpenMP builds keep a limit for each thread.
         return work(part)
 
 
@@ -102,6 +113,20 @@ def in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[R
             wait(others)
 
 
+def products_in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[Result]:
+    """Return `in_parts` of products, which may take subnormal numbers as zero.
+
+    A narrow kernel's values make many, and each costs some processors a hundred cycles.
+    """
+
+    def flushed(part: slice) -> Result:
+        # A thread that BLAS started meanwhile would inherit the mode for good.
+        alone = getattr(_here, "alone", False)
+        return core.without_subnormals(work, part) if alone else work(part)
+
+    return in_parts(flushed, count, cost)
+
+
 def _product_cost(long: Array, n_others: int) -> float:
     return long.size * (2.0 * n_others + long.itemsize * BYTE_COST)
 
@@ -109,14 +134,15 @@ def _product_cost(long: Array, n_others: int) -> float:
 def inner_products(A: Array, B: Array) -> Array:
     """Return A Bᵀ for matrices with long rows."""
     cost = _product_cost(B, len(A))
-    return functools.reduce(np.add, in_parts(lambda p: A[:, p] @ B[:, p].T, A.shape[1], cost))
+    parts = products_in_parts(lambda p: A[:, p] @ B[:, p].T, A.shape[1], cost)
+    return functools.reduce(np.add, parts)
 
 
 def combinations(weights: Array, B: Array, out: Array | None = None) -> Array:
     """Return ``weights @ B`` for a B with long rows."""
     result = np.empty((len(weights), B.shape[1]), B.dtype) if out is None else out
     cost = _product_cost(B, len(weights))
-    in_parts(lambda p: np.matmul(weights, B[:, p], out=result[:, p]), B.shape[1], cost)
+    products_in_parts(lambda p: np.matmul(weights, B[:, p], out=result[:, p]), B.shape[1], cost)
     return result
 
 

@@ -14,6 +14,7 @@ import numpy as np
 include "runtime.pxi"
 include "arrays.pxi"
 include "kernel.pxi"
+include "graph.pxi"
 include "smo.pxi"
 include "linear.pxi"
 include "pairs.pxi"

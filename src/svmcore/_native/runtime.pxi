@@ -24,6 +24,10 @@ cdef extern from "svmcore.h" nogil:
     bool svm_choose_instruction_set(const char *name)
     double svm_byte_speed()
 
+cdef extern from "runtime/cpu.h" nogil:
+    unsigned svm_flush_subnormals()
+    void svm_restore_subnormals(unsigned mode)
+
 
 def get_threads():
     return svm_get_threads()
@@ -40,6 +44,15 @@ def as_caller(function, *arguments):
         return function(*arguments)
     finally:
         svm_pool_count_caller(-1)
+
+
+def without_subnormals(function, *arguments):
+    """Call a function, with subnormal numbers taken as zero on this thread."""
+    cdef unsigned mode = svm_flush_subnormals()
+    try:
+        return function(*arguments)
+    finally:
+        svm_restore_subnormals(mode)
 
 
 def instruction_set():

@@ -14,6 +14,9 @@ from svmcore.kernels.levels import Levels
 from svmcore.kernels.parameters import Kernel
 from svmcore.kernels.sources import Features, Function, PlainRows, Source, Table, densify_small
 
+_ROUNDOFF = 2.0**-53
+_MOST_SPARSE_BYTES = 2**34  # Its entries can still be counted in 32 bits.
+
 
 def _index(chosen: Array | None, count: int) -> Array:
     if chosen is None:
@@ -125,6 +128,20 @@ class KernelOperator:
             return self.source.symmetric_block(index, dtype)
         columns = self._columns(index, dtype)
         return core.block(self.transform, self.points, index, columns, symmetric=True)
+
+    def sparse_block(self, rows: Array | None, most_bytes: float) -> Matrix | None:
+        """Return ``block(rows, rows)`` as CSR, if it is an RBF kernel's and so narrow that it pays.
+
+        Values below the diagonal's rounding error are left out.
+        """
+        if self.kernel.name != "rbf":
+            return None
+        index, most_bytes = _index(rows, self.shape[0]), min(most_bytes, _MOST_SPARSE_BYTES)
+        found = core.near_pairs(self.points, index, self.kernel.gamma, _ROUNDOFF, most_bytes)
+        if found is None:
+            return None
+        values, columns, starts = found
+        return sparse.csr_array((values, columns, starts.astype(np.int32)), (len(index),) * 2)
 
     def apply(
         self,

@@ -1,9 +1,9 @@
 """The symmetric matrix K over chosen rows, as iterative solvers use it: many products, few copies.
 
 Each entry serves its mirror image too. Cheap ones are recomputed in every product. Costly ones come
-in tiles, which are kept while a budget lasts. A *rough* product may use float32; solvers search
-with it and check with exact ones. Costs count the float64 operations that a large matrix product
-does in the same time.
+in tiles, which are kept while a budget lasts. A narrow RBF kernel is held as a sparse matrix. A
+*rough* product may use float32; solvers search with it and check with exact ones. Costs count the
+float64 operations that a large matrix product does in the same time.
 """
 
 from __future__ import annotations
@@ -18,7 +18,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from svmcore._threads import BYTE_COST, combinations, in_parts, inner_products
+from svmcore._threads import (
+    BYTE_COST,
+    combinations,
+    inner_products,
+    products_in_parts,
+    sparse_product,
+)
 from svmcore._typing import Array, Matrix
 from svmcore.kernels import KernelOperator
 from svmcore.kernels.pairwise import fits_float32, require_finite
@@ -28,6 +34,7 @@ from svmcore.solvers.low_rank import LowRank, kernel_diagonal, pivoted_cholesky
 _TRANSFORM_COST = 28  # An exponential, tanh or power.
 _FUNCTION_COST = 2000  # A kernel that Python or scikit-learn evaluates; a low guess.
 _SPARSE_COST = 6  # A stored feature.
+_STORED_COST, _ROW_ENTRIES = 30, 50  # A sparse K's entry; a solver's work on a row, in those.
 _FEATURE_COSTS = {None: 2, "city block": 5, "chi squared": 30}  # Of a dense one, by plain metric.
 _TILED_FROM = 130  # Entries that cost more than this are quicker to keep than to recompute.
 _EXACT_FROM = 600  # From this cost, float64 tiles beat float32 ones and a few exact products.
@@ -78,10 +85,16 @@ class Gram:
         return float(np.abs(self.diagonal).max()) or 1.0
 
     @functools.cached_property
+    def _sparse(self) -> Matrix | None:
+        if self._is_small or self.size <= _ALWAYS_EXACT:
+            return None
+        return self.operator.sparse_block(self._chosen, _TILE_BYTES / 2)  # It is copied once.
+
+    @functools.cached_property
     def rough_error(self) -> float:
         """About ‖rough product − exact product‖ for a unit vector; 0 if they are the same."""
         keeps_exact = self.entry_cost >= _EXACT_FROM and 4 * self.size**2 <= _TILE_BYTES
-        cheap = self.is_linear or self.size <= _ALWAYS_EXACT
+        cheap = self.is_linear or self.size <= _ALWAYS_EXACT or self._sparse is not None
         if cheap or keeps_exact or not fits_float32(self.operator, self.scale):
             return 0.0
         return _FLOAT32_ERROR * self.scale * math.sqrt(self.size)
@@ -90,6 +103,8 @@ class Gram:
         """Return the cost of one rough product."""
         if self.is_linear:
             return self.size * self.entry_cost * (8 * BYTE_COST + 2 * n_columns)
+        if self._sparse is not None:
+            return (self._sparse.nnz + _ROW_ENTRIES * self.size) * _STORED_COST * (1 + n_columns)
         entries, itemsize = float(self.size) ** 2, 4 if self.rough_error else 8
         if not self._tiled:
             return entries * (self.entry_cost / 2 + 2 * n_columns) * itemsize / 8
@@ -148,6 +163,8 @@ class Gram:
             return combinations(V.T, self.operator.data.T).T
         if self._stored is not None:
             return combinations(V.T, self._stored).T
+        if self._sparse is not None:
+            return sparse_product(self._sparse, V)
         if not (rough and self.rough_error):
             return self._product(V, np.float64, keep=not self.rough_error)
         units = np.abs(V).max(axis=0) + np.finfo(float).tiny
@@ -175,7 +192,7 @@ class Gram:
 
         def multiply(tiles: list[_Tile]) -> Array:
             cost = sum(tile.nbytes for *_, tile in tiles) * (2 * BYTE_COST + V.shape[1] / 2)
-            parts = in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost)
+            parts = products_in_parts(lambda p: _mirrored_product(tiles[p], V), len(tiles), cost)
             return functools.reduce(np.add, parts)
 
         result = np.zeros(V.shape)

@@ -26,7 +26,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from svmcore._progress import Report
-from svmcore._threads import combinations, in_parts, inner_products, sleeping_threads
+from svmcore._threads import combinations, inner_products, products_in_parts, sleeping_threads
 from svmcore._typing import Array
 from svmcore.kernels.pairwise import require_finite
 from svmcore.solvers.conjugate_gradients import column_products, conjugate_gradients
@@ -150,7 +150,7 @@ class _Curvature:
             return np.copy
         n_outputs, n = self.root.shape
         size = n_outputs * len(features)
-        parts = in_parts(functools.partial(self._moments, features), n, n * size**2)
+        parts = products_in_parts(functools.partial(self._moments, features), n, n * size**2)
         blocks = functools.reduce(np.add, parts)
         border = blocks[:, 1:, :, 0].reshape(size, n_outputs)
         inner = blocks[:, 1:, :, 1:].reshape(size, size) - border @ self.inverse_total @ border.T
