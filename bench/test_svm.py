@@ -97,6 +97,11 @@ CASES = {
         {"kernel": "linear"},
         lambda: make_blobs(600, 512, centers=150, cluster_std=8, random_state=0),
     ),
+    "200 classes of 30 rows": (
+        "SVC",
+        {},
+        lambda: make_blobs(6000, 256, centers=200, cluster_std=8, random_state=0),
+    ),
     "1 feature": ("SVC", {}, lambda: classes(10_000, 1, n_clusters_per_class=1)),
     "10,000 features": ("SVC", {}, lambda: classes(800, 10_000)),
     "10,000 features, linear": ("SVC", {"kernel": "linear"}, lambda: classes(500, 10_000)),

@@ -84,18 +84,30 @@ def test_nusvr_reads_a_table_from_one_feature_for_two_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize("offset", [0, 1e4])
-def test_many_small_classes_agree_with_scikit_learn(kernel, offset):
+@pytest.mark.parametrize(("offset", "cache_size"), [(0, 200), (1e4, 200), (1e4, 0.05)])
+def test_many_small_classes_agree_with_scikit_learn(kernel, offset, cache_size):
     rng, y = np.random.default_rng(0), np.arange(120) % 40
     X = np.float32(rng.normal(size=(40, 150))[y] + rng.normal(size=(120, 150)) + offset)
     plain = X.astype(float) - offset
     params = {"kernel": kernel, "tol": 1e-7, "decision_function_shape": "ovo"}
-    model = svmcore.SVC(**params).fit(X, y)
+    model = svmcore.SVC(**params, cache_size=cache_size).fit(X, y)
     expected = svm.SVC(**params).fit(plain, y).decision_function(plain)
     assert_allclose(model.decision_function(X), expected, atol=1e-5)
     assert np.max(svmcore.certify(model, X, y).kkt_gap) <= 1e-7
     if kernel == "linear":
         assert_allclose(X @ model.coef_.T + model.intercept_, expected, atol=1e-5)
+
+
+def test_groups_of_small_classes_share_tables_that_fit_the_cache(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(200, 150)), np.arange(200) % 40
+    whole = svmcore.SVC(tol=1e-8, probability=True, random_state=0).fit(X, y)
+    sizes, block = [], KernelOperator.symmetric_block
+    monkeypatch.setattr(
+        KernelOperator, "symmetric_block", lambda *a: sizes.append(len(a[1])) or block(*a)
+    )
+    grouped = svmcore.SVC(tol=1e-8, probability=True, random_state=0, cache_size=0.11).fit(X, y)
+    assert set(sizes) == {50, 100}
+    assert_allclose(grouped.predict_proba(X), whole.predict_proba(X), atol=1e-5)
 
 
 def test_a_linear_model_of_many_classes_holds_no_weights_for_its_pairs():

@@ -11,8 +11,8 @@
 #include "runtime/select.h"
 #include "simd/packing.h"
 
-/* One tile tells a share of 1% from one of 3%. */
-enum { SAMPLE_ROWS = 64, SAMPLE_COLUMNS = SVM_TILE_COLUMNS };
+/* The side of a sample: this many points, plus enough to cover as much of K as two rows. */
+enum { LEAST_SAMPLE = 32, SAMPLED_PER_POINT = 2 };
 /* Without a graph, a solver would compute about so many times all of K. */
 static const double PASSES = 5;
 /* A sample must show at most this share of the limit, so that a sweep is seldom in vain. */
@@ -40,6 +40,7 @@ typedef struct {
     double *bars;     /* by column: the least metric that a near pair can show */
     hit_list **lists; /* by panel, if the hits are to be kept */
     atomic_llong n_pairs;
+    int64_t n_measured;
     svm_graph *graph;
 } search;
 
@@ -127,6 +128,7 @@ static bool find_pairs(search *task, const int32_t *rows, int32_t n_rows, const 
     const svm_points *points = task->request->points;
     for (int32_t j = 0; j < n_columns; j++) task->bars[j] = bar_of(task, columns[j]);
     atomic_store(&task->n_pairs, 0);
+    task->n_measured += (int64_t)n_rows * n_columns / (task->symmetric ? 2 : 1);
     svm_pack pack = {0};
     svm_piece piece = {{.transform = SVM_LINEAR}, points, rows, n_rows, &pack};
     svm_reduction noting = {begin_panel, note_hits, end_panel, task,
@@ -140,22 +142,18 @@ static bool find_pairs(search *task, const int32_t *rows, int32_t n_rows, const 
 }
 
 /* Choose the lowest precision in which a sample shows few enough entries, if there is one. */
-static bool sample_is_sparse(search *task)
+static bool sample_is_sparse(search *task, int32_t *sample, int32_t side)
 {
     const svm_graph_request *request = task->request;
-    enum { SIZE = SAMPLE_ROWS + SAMPLE_COLUMNS };
-    int32_t sample[SIZE], stride = request->count / SIZE;
-    /* One point from each of SIZE stretches, in an order that spreads both rows and columns. */
-    for (int32_t k = 0; k < SIZE; k++)
-        sample[k] = request->index[k * 9 % SIZE * stride + svm_mix(k + 1) % stride];
-    double bars[SAMPLE_COLUMNS], square = (double)request->count * request->count;
-    task->bars = bars;
+    int32_t stride = request->count / (2 * side);
+    /* Rows and columns take turns in drawing a point from each stretch. */
+    for (int32_t k = 0; k < 2 * side; k++)
+        sample[k / 2 + k % 2 * side] = request->index[k * stride + svm_mix(k + 1) % stride];
     svm_kernel kernel = kernel_of(request);
     task->precision = svm_fits_float32(request->points, &kernel, 1) ? SVM_FLOAT32 : SVM_FLOAT64;
     for (;; task->precision = SVM_FLOAT64) {
-        if (!find_pairs(task, sample, SAMPLE_ROWS, sample + SAMPLE_ROWS, SAMPLE_COLUMNS))
-            return false;
-        double expected = square * (double)task->n_pairs / (SAMPLE_ROWS * SAMPLE_COLUMNS);
+        if (!find_pairs(task, sample, side, sample + side, side)) return false;
+        double expected = (double)task->n_pairs * request->count / side * request->count / side;
         if (expected <= SAFE_SHARE * task->most_entries) return true;
         double margin = margin_of(task, request->points->depth, request->points->largest_norm);
         if (task->precision == SVM_FLOAT64 || margin < task->reach * task->reach / 8) return false;
@@ -259,21 +257,21 @@ bool svm_graph_build(svm_run *run, const svm_graph_request *request, svm_graph *
     if (request->count < SVM_LEAST_GRAPH || !(request->gamma > 0)) return true;
     double reach = sqrt(-log(request->floor) / request->gamma);
     search task = {run, request, reach, most_entries(request), .graph = graph};
-    *entries += SAMPLE_ROWS * SAMPLE_COLUMNS;
-    if (!sample_is_sparse(&task)) return !svm_run_stopped(run);
-
-    int32_t count = request->count;
-    int64_t n_panels = svm_chunks(count, svm_panel_lanes(task.precision));
+    int32_t count = request->count, *sample;
+    int32_t side = LEAST_SAMPLE + (int32_t)sqrt((double)SAMPLED_PER_POINT * count);
+    int64_t most_panels = svm_chunks(count, svm_panel_lanes(SVM_FLOAT64));
     svm_arena arena = {0};
-    if (!SVM_CARVE(run, &arena, SVM_ARRAY(task.bars, count), SVM_ARRAY(task.lists, n_panels)))
+    if (!SVM_CARVE(run, &arena, SVM_ARRAY(task.bars, count), SVM_ARRAY(task.lists, most_panels),
+                   SVM_ARRAY(sample, 2 * side)))
         return false;
-    for (int64_t p = 0; p < n_panels; p++) task.lists[p] = NULL;
-    task.symmetric = true;
-    *entries += (int64_t)count * count / 2;
-    bool linked = find_pairs(&task, request->index, count, request->index, count) &&
+    for (int64_t p = 0; p < most_panels; p++) task.lists[p] = NULL;
+    task.symmetric = sample_is_sparse(&task, sample, side);
+    bool linked = task.symmetric &&
+                  find_pairs(&task, request->index, count, request->index, count) &&
                   !is_too_full(&task) && link_neighbours(&task);
-    for (int64_t p = 0; p < n_panels; p++) free(task.lists[p]);
+    for (int64_t p = 0; p < most_panels; p++) free(task.lists[p]);
     svm_arena_free(&arena);
+    *entries += task.n_measured;
     if (!(linked && evaluate(&task))) svm_graph_free(graph);
     return !svm_run_stopped(run);
 }

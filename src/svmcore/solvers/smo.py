@@ -53,6 +53,13 @@ def has_table(operator: KernelOperator) -> bool:
     return _tables.get(operator) is not None
 
 
+def are_many_and_small(shape: tuple[int, int], problems: DualProblems, is_cold: bool) -> bool:
+    """Whether problems over dense data of this shape gain from reading shared kernel values."""
+    (n_rows, width), n_variables = shape, len(problems.index)
+    least = _LEAST_SHARED_WIDTH + (1 + is_cold) * n_variables / len(problems)
+    return n_variables >= _PROBLEMS_PER_ROW * n_rows and width >= least
+
+
 def _table_pays(shape: tuple[int, int], problems: DualProblems, start: Start, room: float) -> bool:
     (n_rows, width), n_variables = shape, len(problems.index)
     if width >= _FEATURES_PER_ROW * n_rows:
@@ -61,8 +68,7 @@ def _table_pays(shape: tuple[int, int], problems: DualProblems, start: Start, ro
         return False
     is_cold = not start.outputs.any()
     if len(problems) > 1:
-        least = _LEAST_SHARED_WIDTH + (1 + is_cold) * n_variables / len(problems)
-        return n_variables >= _PROBLEMS_PER_ROW * n_rows and width >= least
+        return are_many_and_small(shape, problems, is_cold)
     return is_cold and n_variables > n_rows and width >= _FEATURES_PER_DOUBLED_ROW * n_rows
 
 

@@ -1,7 +1,7 @@
 """Problems that share their points, solved on a table of their kernel values.
 
-That pays for cross-validation folds on long rows, and for the pairs of classes under a kernel
-function, whose every call is dear.
+That pays for cross-validation folds and many small classes on long rows, and for the pairs of
+classes under a kernel function, whose every call is dear.
 """
 
 from __future__ import annotations
@@ -17,17 +17,30 @@ from svmcore._typing import Array
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.gram import Gram
-from svmcore.solvers.smo import Settings, has_table
+from svmcore.solvers.smo import Settings, are_many_and_small, has_table
 
 _TABLE_SHARE = 0.75  # Of `cache_size`; the solver's cache has the rest.
 # In the units of `Gram.entry_cost`, folds gain if an entry times the share of support vectors costs
 # this much, and the whole table more than the calls that it adds.
 _LEAST_ENTRY_COST, _LEAST_TABLE_COST = 180, 2e7
+_GROUP_TABLE = 2000  # Enough points to repay packing them; a larger table computes no fewer values.
 
 
 def largest_table(cache_size: float) -> int:
     """Return the most points that a table may have."""
     return isqrt(int(min(_TABLE_SHARE * cache_size * 2**20 / 8, 2**62)))
+
+
+def table_for_classes(operator: KernelOperator, problems: DualProblems, cache_size: float) -> int:
+    """Return the most points of a table that pairs of classes should share; 0 for no table."""
+    X, most = operator.data, largest_table(cache_size)
+    if callable(operator.kernel.name):
+        return most
+    if not (operator.kernel.is_definite and isinstance(X, np.ndarray)):
+        return 0
+    fits_whole = 8 * len(X) ** 2 <= cache_size * 2**20  # Then SMO makes one table of all rows.
+    pays = not (fits_whole or has_table(operator)) and are_many_and_small(X.shape, problems, True)
+    return min(most, _GROUP_TABLE) if pays and most >= 4 * problems.sizes.mean() else 0
 
 
 def tables_suit_folds(

@@ -20,7 +20,7 @@ from svmcore.kernels import KernelOperator
 from svmcore.kernels.pairwise import dense
 from svmcore.solvers.dual import DualProblems, Solutions, offsets_of
 from svmcore.solvers.probability import couple, fit_sigmoids
-from svmcore.solvers.tables import largest_table, solve_on_tables, tables_suit_folds
+from svmcore.solvers.tables import solve_on_tables, table_for_classes, tables_suit_folds
 from svmcore.svm import pairs
 from svmcore.svm.base import KernelSVM, Machines, Training
 from svmcore.svm.label_order import most_votes_in_order
@@ -113,9 +113,10 @@ class OneVsOneSVM(AccuracyMixin, KernelSVM):
     def _table_keys(
         self, operator: KernelOperator, data: Training, problems: DualProblems
     ) -> Array | None:
-        if len(problems) == 1 or not callable(operator.kernel.name):
+        most = table_for_classes(operator, problems, self.cache_size) if len(problems) > 1 else 0
+        if not most:
             return None
-        groups = pairs.class_groups(np.bincount(data.y[data.rows]), largest_table(self.cache_size))
+        groups = pairs.class_groups(np.bincount(data.y[data.rows]), most)
         ends = problems.offsets[:-1], problems.offsets[1:] - 1
         first, second = (groups[data.y[problems.index[end]]] for end in ends)
         return first * len(groups) + second
