@@ -56,6 +56,20 @@ def test_a_narrow_kernel_is_held_sparse_to_rounding_error(instruction_set, form)
     assert operator.with_kernel(Kernel("rbf", 0.1)).sparse_block(rows, 1e9) is None
 
 
+@pytest.mark.parametrize("levels", [2, 256])
+def test_a_narrow_kernel_on_a_grid_of_bytes(levels):
+    X = np.random.default_rng(0).integers(levels, size=(600, 64)) / (levels - 1)
+    X[1::2, 1:] = X[::2, 1:]
+    held = KernelOperator(Kernel("rbf", 10.0), X).sparse_block(None, 1e9)
+    assert_allclose(held.toarray(), np.exp(-10 * cdist(X, X, "sqeuclidean")), atol=1e-15)
+
+
+def test_rows_whose_lengths_overflow_get_no_sparse_kernel():
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    X[:3] *= 1e160
+    assert KernelOperator(Kernel("rbf", 100.0), X).sparse_block(None, 1e9) is None
+
+
 def test_products_leave_the_threads_their_subnormal_numbers():
     tiny = np.full((300, 4000), 1e-160)
     with threadpool_limits(2):

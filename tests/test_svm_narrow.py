@@ -83,7 +83,7 @@ def test_about_half_a_pass_gives_the_true_outputs(instruction_set, layout):
 def test_a_warm_start_with_a_smaller_tol_keeps_more_values():
     X, gamma = LAYOUTS["few features"](np.random.default_rng(0))
     found = classify(X, gamma, classify(X, gamma), tol=1e-10)
-    assert found.rounding[0] < 1e-12
+    assert found.rounding[0] < 1e-11
     assert_error_is_bounded(found, X, gamma)
 
 

@@ -11,6 +11,10 @@
 #include "runtime/select.h"
 #include "simd/packing.h"
 
+/* Fewer points have too little to gain. */
+enum { LEAST_POINTS = 300 };
+/* Beyond this squared length, the metric may overflow. */
+static const double LARGEST_NORM = 1e300;
 /* The side of a sample: this many points, plus enough to cover as much of K as two rows. */
 enum { LEAST_SAMPLE = 32, SAMPLED_PER_POINT = 2 };
 /* Without a graph, a solver would compute about so many times all of K. */
@@ -162,7 +166,7 @@ static bool sample_is_sparse(search *task, int32_t *sample, int32_t side)
 
 /* ---- From the pairs to the matrix ---- */
 
-/* Enter each pair in both of its rows at their `next` places; only count if `neighbours` is NULL. */
+/* Enter each pair in both of its rows, at their `next` places. Without `neighbours`, only count. */
 static void enter_pairs(const search *task, int64_t *next, int32_t *neighbours)
 {
     int32_t lanes = svm_panel_lanes(task->precision);
@@ -254,7 +258,9 @@ static bool evaluate(search *task)
 bool svm_graph_build(svm_run *run, const svm_graph_request *request, svm_graph *graph,
                      int64_t *entries)
 {
-    if (request->count < SVM_LEAST_GRAPH || !(request->gamma > 0)) return true;
+    if (request->count < LEAST_POINTS || !(request->gamma > 0) ||
+        !(request->points->largest_norm < LARGEST_NORM))
+        return true;
     double reach = sqrt(-log(request->floor) / request->gamma);
     search task = {run, request, reach, most_entries(request), .graph = graph};
     int32_t count = request->count, *sample;

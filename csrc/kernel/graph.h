@@ -8,8 +8,7 @@
 
 #include "kernel/points.h"
 
-/* Fewer points have too little to gain. */
-enum { SVM_LEAST_GRAPH = 300, SVM_GRAPH_ENTRY_BYTES = sizeof(int32_t) + sizeof(double) };
+enum { SVM_GRAPH_ENTRY_BYTES = sizeof(int32_t) + sizeof(double) };
 /* What a product pays for an entry. */
 #define SVM_GRAPH_ENTRY_CYCLES 3.0
 

@@ -56,15 +56,15 @@ static terms sum_terms(svm_solver *s, int32_t *n_changed)
 }
 
 /* A bound on the error that such terms leave in a residual, per unit of its row's magnitude. */
-static double error_of(const svm_solver *s, double total, double variance)
+static double error_of(svm_precision precision, double total, double variance)
 {
-    double roundoff = (s->precision == SVM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON) / 2;
+    double roundoff = (precision == SVM_FLOAT32 ? FLT_EPSILON : DBL_EPSILON) / 2;
     return roundoff * (BIAS_ROUNDOFFS * total + DEVIATIONS * sqrt(variance));
 }
 
-static double search_error(const svm_solver *s, terms sums)
+static double search_error(const svm_solver *s, svm_precision precision, terms sums)
 {
-    return error_of(s, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
+    return error_of(precision, sums.total, sums.variance + SUMMING_VARIANCE * s->squared_travel);
 }
 
 /* Whether reading the changed variables' columns costs less than the float64 rows it spares. */
@@ -114,8 +114,10 @@ static bool add_search_errors(svm_solver *s)
 {
     int32_t size = s->problem.size, n_changed;
     terms sums = sum_terms(s, &n_changed);
-    double error = svm_has_graph(s) ? s->graph.floor * sums.total : search_error(s, sums);
     double *weighed = s->sums;
+    double error = svm_has_graph(s)
+                       ? s->graph.floor * sums.total + search_error(s, SVM_FLOAT64, sums)
+                       : search_error(s, s->precision, sums);
     weighing by = choose_weighing(s, error);
     if (by != UNWEIGHED && !weigh_terms(s, by, n_changed)) return false;
     for (int32_t i = 0; i < size; i++) {
@@ -124,8 +126,8 @@ static bool add_search_errors(svm_solver *s)
             double noise = svm_noise(s->points, &s->kernel, s->precision, s->problem.index[i]);
             double variance =
                 (sums.largest_variance + noise * noise * sums.total / n_changed) * weighed[i];
-            own = svm_smaller(
-                error_of(s, weighed[i], variance + SUMMING_VARIANCE * s->squared_travel), error);
+            variance += SUMMING_VARIANCE * s->squared_travel;
+            own = svm_smaller(error_of(s->precision, weighed[i], variance), error);
         }
         s->error[i] += own * s->magnitude[i];
     }
@@ -148,7 +150,8 @@ bool svm_float32_is_lost(svm_solver *s, double refined_gap)
     double scale =
         s->problem.relative_tol ? s->level[1] - s->level[0] : most - least + fabs(s->level[0]);
     int32_t n_changed;
-    return search_error(s, sum_terms(s, &n_changed)) * magnitude / svm_count(&s->admitted) >
+    double error = search_error(s, SVM_FLOAT32, sum_terms(s, &n_changed));
+    return error * magnitude / svm_count(&s->admitted) >
            svm_smaller(LOST * fabs(scale), LOST_GAPS * refined_gap);
 }
 
