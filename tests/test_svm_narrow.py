@@ -87,6 +87,17 @@ def test_a_warm_start_with_a_smaller_tol_keeps_more_values():
     assert_error_is_bounded(found, X, gamma)
 
 
+def test_a_start_that_moves_many_variables_builds_the_graph_first():
+    X, gamma = LAYOUTS["many features"](np.random.default_rng(0))
+    zeros = np.zeros(N)
+    problem = DualProblems.of(np.arange(N), zeros, zeros, zeros + 1, tol=1e-3, sums=(N / 2, 0))
+    operator = KernelOperator(Kernel("rbf", gamma), X)
+    found = smo(operator, problem, Start.at(problem), np.array([10**7]), Settings())
+    assert found.outcome[0] == Outcome.OPTIMAL
+    assert found.entries[0] < 0.55 * N**2
+    assert_error_is_bounded(found, X, gamma)
+
+
 def test_a_graph_that_outgrows_its_limit_is_given_up():
     # Without a cache the limit is 64 entries a row. Samples underrate some of these clumps.
     for seed in range(8):

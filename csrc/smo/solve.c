@@ -61,7 +61,7 @@ static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
         if ((halfway && s->history.n_sleepers > 0 && !first) ||
             s->cycles - began > rent + WAKING_GROWTH * began)
             return DUE_TO_WAKE;
-        if (svm_graph_is_due(s, survey.n_unsettled)) {
+        if (svm_graph_is_due(s, s->entries, survey.n_unsettled)) {
             if (!svm_try_graph(s)) return STOPPED;
             if (svm_has_graph(s)) return svm_wake(s) && svm_start_over(s) ? STARTED_OVER : STOPPED;
         }

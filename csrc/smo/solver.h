@@ -220,8 +220,9 @@ bool svm_symmetry_pays(const svm_solver *s, int32_t count);
 bool svm_keeping_pays(const svm_solver *s);
 
 /* ---- sparse_kernel.c ---- */
-/* Whether a graph is yet to be tried, and the work so far calls for one. */
-bool svm_graph_is_due(const svm_solver *s, int32_t n_unsettled);
+/* Whether a graph is yet to be tried, and so many kernel values, spent or sure to be, call for one.
+ */
+bool svm_graph_is_due(const svm_solver *s, int64_t entries, int32_t n_unsettled);
 /* Build one if that pays. The caller must then call svm_start_over. */
 bool svm_try_graph(svm_solver *s);
 /* out += K(all variables, these) times the scratch weights. */

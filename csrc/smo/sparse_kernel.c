@@ -21,14 +21,14 @@ static int32_t n_points(const svm_solver *s)
     return s->sum_of_pair ? s->problem.split : s->problem.size;
 }
 
-bool svm_graph_is_due(const svm_solver *s, int32_t n_unsettled)
+bool svm_graph_is_due(const svm_solver *s, int64_t entries, int32_t n_unsettled)
 {
     if (s->tried_graph || s->kernel.transform != SVM_RBF || s->points->metric != SVM_DISTANCE ||
         !svm_has_features(s->points))
         return false;
     double unsettled = (double)n_unsettled / svm_count(&s->admitted) * s->problem.size;
     double share = svm_smaller(unsettled / n_points(s), 1), side = n_points(s);
-    return (double)s->entries * share * share >= PATIENCE * side * side;
+    return (double)entries * share * share >= PATIENCE * side * side;
 }
 
 /* Without neighbours, beta is about its target. If it turns out far larger, the certificate

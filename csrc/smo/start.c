@@ -87,11 +87,16 @@ static bool start_feasibly(svm_solver *s)
         s->weights[n_moved] = s->earlier[k] - s->beta[i];
         n_moved += s->beta[i] != s->earlier[k];
     }
+    bool moves_many = n_moved >= FILLING_SHARE * count;
+    if (moves_many && s->stage == 0 && svm_graph_is_due(s, (int64_t)n_moved * count, count)) {
+        if (!svm_try_graph(s)) return false;
+        if (svm_has_graph(s)) return svm_start_over(s);
+    }
     /* Sums other than zero start many variables at a bound, which most of them will leave. */
     if (s->problem.sum[0] == 0 || s->stage > 0 || !svm_keeping_pays(s))
         return svm_update(s, s->admitted.items, count, n_moved, s->precision);
-    return svm_activate(s) && (n_moved < FILLING_SHARE * count || svm_fill_cache(s)) &&
-           svm_activate_moved(s) && svm_wake(s);
+    return svm_activate(s) && (!moves_many || svm_fill_cache(s)) && svm_activate_moved(s) &&
+           svm_wake(s);
 }
 
 /* Returns the number of variables that were not admitted before, and lists them in s->rows. */
