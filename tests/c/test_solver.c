@@ -60,7 +60,7 @@ static void test_narrow_kernels(void)
 {
     for (storage storage = 0; storage < TABLE; storage++) {
         data *d = data_new(storage, 450, 70, SVM_RBF);
-        d->kernel.gamma = d->formula.gamma *= storage == BYTES ? 150 : 50;
+        d->kernel.gamma = d->formula.gamma *= storage == BYTES || storage == BINARY ? 150 : 50;
         task task = storage % N_TASKS;
         NAME_CASE("narrow kernel, storage %d, task %d", storage, task);
         instance i = instance_new(d, task, 450, 1e-5);
