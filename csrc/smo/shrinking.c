@@ -113,7 +113,7 @@ static bool activate(svm_solver *s, const double *before)
     bool was_whole =
         svm_count(&s->active.variables) == count && s->active.precision == s->precision;
     /* With cached columns a round costs little, while waking sleepers costs the full price. */
-    if (!svm_cache_suffices(s, count) && !svm_has_graph(s)) {
+    if (!svm_cache_suffices(s, count)) {
         int32_t n_unsettled = rank_by_violation(s, &s->admitted);
         for (int32_t k = 0; before && k < count; k++) {
             if (before[k] == s->beta[s->admitted.items[k]]) continue;

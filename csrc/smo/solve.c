@@ -46,7 +46,7 @@ static double waking_cycles(const svm_solver *s)
            svm_smaller(by_entries, svm_linear_cycles(s->points, &s->kernel));
 }
 
-typedef enum { STOPPED, STUCK, DUE_TO_WAKE, STARTED_OVER, SETTLED } rounds_result;
+typedef enum { STOPPED, STUCK, DUE_TO_WAKE, SETTLED } rounds_result;
 
 /* Take rounds over the active variables. */
 static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
@@ -63,7 +63,7 @@ static rounds_result take_rounds(svm_solver *s, aim until, double first_gap)
             return DUE_TO_WAKE;
         if (svm_graph_is_due(s, s->entries, survey.n_unsettled)) {
             if (!svm_try_graph(s)) return STOPPED;
-            if (svm_has_graph(s)) return svm_wake(s) && svm_start_over(s) ? STARTED_OVER : STOPPED;
+            if (svm_has_graph(s)) return svm_wake(s) && svm_start_over(s) ? DUE_TO_WAKE : STOPPED;
         }
         if (s->stage == 0) atomic_store(&s->run->gap, survey.gap / goal);
         if (svm_run_stopped(s->run) || (!first && !svm_shrink(s, &survey)) ||

@@ -53,6 +53,11 @@ def has_table(operator: KernelOperator) -> bool:
     return _tables.get(operator) is not None
 
 
+def holds_table(cache_size: float, n_rows: int) -> bool:
+    """Whether so many megabytes hold all of K in float64."""
+    return 8 * n_rows**2 <= cache_size * 2**20
+
+
 def are_many_and_small(shape: tuple[int, int], problems: DualProblems, is_cold: bool) -> bool:
     """Whether problems over dense data of this shape gain from reading shared kernel values."""
     (n_rows, width), n_variables = shape, len(problems.index)
@@ -60,11 +65,13 @@ def are_many_and_small(shape: tuple[int, int], problems: DualProblems, is_cold: 
     return n_variables >= _PROBLEMS_PER_ROW * n_rows and width >= least
 
 
-def _table_pays(shape: tuple[int, int], problems: DualProblems, start: Start, room: float) -> bool:
+def _table_pays(
+    shape: tuple[int, int], problems: DualProblems, start: Start, cache_size: float
+) -> bool:
     (n_rows, width), n_variables = shape, len(problems.index)
     if width >= _FEATURES_PER_ROW * n_rows:
         return True
-    if 8 * n_rows**2 > room:
+    if not holds_table(cache_size, n_rows):
         return False
     is_cold = not start.outputs.any()
     if len(problems) > 1:
@@ -82,7 +89,7 @@ def _tabled_if_wide(
     if not operator.kernel.is_definite:
         return operator
     if operator not in _tables:
-        if not _table_pays(operator.data.shape, problems, start, cache_size * 2**20):
+        if not _table_pays(operator.data.shape, problems, start, cache_size):
             return operator
         _tables[operator] = _table(operator)
     return _tables[operator] or operator

@@ -17,7 +17,7 @@ from svmcore._typing import Array
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.gram import Gram
-from svmcore.solvers.smo import Settings, are_many_and_small, has_table
+from svmcore.solvers.smo import Settings, are_many_and_small, has_table, holds_table
 
 _TABLE_SHARE = 0.75  # Of `cache_size`; the solver's cache has the rest.
 # In the units of `Gram.entry_cost`, folds gain if an entry times the share of support vectors costs
@@ -38,7 +38,7 @@ def table_for_classes(operator: KernelOperator, problems: DualProblems, cache_si
         return most
     if not (operator.kernel.is_definite and isinstance(X, np.ndarray)):
         return 0
-    fits_whole = 8 * len(X) ** 2 <= cache_size * 2**20  # Then SMO makes one table of all rows.
+    fits_whole = holds_table(cache_size, len(X))  # Then SMO makes one table of all rows.
     pays = not (fits_whole or has_table(operator)) and are_many_and_small(X.shape, problems, True)
     return min(most, _GROUP_TABLE) if pays and most >= 4 * problems.sizes.mean() else 0
 
