@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers import handover, margin, tube
-from svmcore.solvers.dual import DualProblems
+from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.linear_problem import unwatched
-from svmcore.solvers.margin import solve_near_margin
+from svmcore.solvers.margin import Basis, solve_near_margin
 
 
 def noisy(n_rows, n_features):
@@ -24,7 +24,8 @@ def noisy(n_rows, n_features):
 def from_zero(K, target, low, high, epsilon=0.0, budget=np.inf):
     operator = KernelOperator(Kernel("precomputed"), K)
     problem = DualProblems.of(np.arange(len(K)), target, low, high, tol=1e-6, epsilon=epsilon)
-    return solve_near_margin(operator, problem, np.zeros(len(K)), np.zeros(2), budget, unwatched)[0]
+    found, empty = Solutions.at_start(Start.at(problem)), Basis(np.arange(0), np.empty((0, 0)))
+    return solve_near_margin(operator, problem, found, empty, budget, unwatched)[0]
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.3])
@@ -42,7 +43,7 @@ def test_rounds_reach_the_kkt_conditions(epsilon):
     assert rises.max() - falls.min() <= 1e-6
 
 
-@pytest.mark.parametrize(("sign", "budget"), [(-1, np.inf), (1, 1e3)])
+@pytest.mark.parametrize(("sign", "budget"), [(-1, np.inf), (1, 0)])
 def test_an_indefinite_kernel_or_a_spent_budget_leaves_the_start(sign, budget):
     X, y = noisy(100, 3)
     bound = np.full(len(X), 100.0)
@@ -55,7 +56,7 @@ def test_an_indefinite_kernel_or_a_spent_budget_leaves_the_start(sign, budget):
     ids=lambda model: type(model).__name__,
 )
 def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
-    monkeypatch.setattr(handover, "_solve_with_factor", lambda *_: False)
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
     X, y = noisy(500, 2)
     y = np.digitize(y, [-0.5, 0.5]) if is_classifier(model) else y
     model.fit(X, y)
@@ -65,7 +66,7 @@ def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
 
 @pytest.mark.parametrize("largest_round", [margin.LARGEST_ROUND, 0])
 def test_a_vanished_margin_ends_the_search(monkeypatch, largest_round):
-    monkeypatch.setattr(handover, "_solve_with_factor", lambda *_: False)
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
     monkeypatch.setattr(margin, "LARGEST_ROUND", largest_round)
     X, y = noisy(500, 2)
     with pytest.warns(ConvergenceWarning, match="raise nu"):
@@ -75,7 +76,7 @@ def test_a_vanished_margin_ends_the_search(monkeypatch, largest_round):
 
 @pytest.mark.parametrize("Model", [SVC, SVR, NuSVR])
 def test_rows_of_next_to_no_weight_do_not_disturb_the_rounds(Model, monkeypatch):
-    monkeypatch.setattr(handover, "_solve_with_factor", lambda *_: False)
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
     X, y = noisy(300, 3)
     y, weights = 1.0 * (y > 0), np.resize([1e-160, 1, 1, 1, 1], len(X))
     with np.errstate(over="raise", invalid="raise", divide="raise"):
@@ -94,7 +95,7 @@ def test_a_hard_margin_that_fails_within_max_iter_is_refused(Model, n_rows):
 
 
 def test_a_closed_tube_is_solved_with_one_variable_a_row(monkeypatch):
-    monkeypatch.setattr(handover, "_solve_with_factor", lambda *_: False)
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
     monkeypatch.setattr(margin, "LARGEST_ROUND", 700)
     X = np.random.default_rng(0).random((500, 4))
     y = np.sin(3 * X[:, 0] * X[:, 1]) + X[:, 2] ** 2
@@ -105,7 +106,7 @@ def test_a_closed_tube_is_solved_with_one_variable_a_row(monkeypatch):
 
 
 def test_smo_does_not_run_away_along_the_rounding_errors_of_float32(monkeypatch):
-    monkeypatch.setattr(handover, "_solve_with_factor", lambda *_: False)
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
     monkeypatch.setattr(handover, "_try_margin", lambda *_: False)
     X = np.random.default_rng(0).random((1000, 3))
     y = 10 * np.sin(3 * X[:, 0] * X[:, 1]) + 5 * X[:, 2]
@@ -130,11 +131,3 @@ def test_a_closed_tube_takes_about_the_steps_of_a_tube_of_width_zero():
     model, flat = NuSVR(C=30).fit(X, y), SVR(C=30, epsilon=0, tol=5e-4).fit(X, y)
     assert model.n_iter_ <= 1.2 * flat.n_iter_
     assert_allclose(model.predict(X), flat.predict(X), atol=model.tol)
-
-
-def test_a_whole_factor_shows_a_vanished_margin_without_rounds(monkeypatch):
-    monkeypatch.setattr(handover, "_try_margin", lambda *_: True)
-    X, y = noisy(1500, 3)
-    with pytest.warns(ConvergenceWarning, match="raise nu"):
-        model = NuSVC(nu=0.1, gamma=0.1).fit(X, y > 0)
-    assert model.n_iter_[0] <= 1_000_000

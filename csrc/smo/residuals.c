@@ -1,5 +1,6 @@
 /* All of the solver's kernel work, each time by the cheapest route: tiles computed afresh, cached
  * columns, a graph, or the weight vector of a linear kernel. */
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -176,9 +177,30 @@ static int32_t begin_residuals(svm_solver *s, const int32_t *variables, int32_t 
     return n_columns;
 }
 
+/* In the order of the classes, partial sums grow far beyond the total, and so does their rounding.
+ * So shuffle the scratch columns if that could show beside tol. */
+static void shuffle_if_large(svm_solver *s, int32_t n_columns)
+{
+    double total = 0, largest = 0;
+    for (int32_t k = 0; k < n_columns; k++) {
+        total += fabs(s->weights[k]) * s->magnitude[s->columns[k]];
+        largest = svm_larger(s->magnitude[s->columns[k]], largest);
+    }
+    if (!(DBL_EPSILON * total * largest * sqrt(n_columns) > SVM_NEGLIGIBLE_SHARE * svm_tolerance(s)))
+        return;
+    for (int32_t k = 1; k < n_columns; k++) {
+        int32_t other = (int32_t)(svm_mix(k) % (k + 1)), column = s->columns[other];
+        double weight = s->weights[other];
+        s->columns[other] = s->columns[k], s->weights[other] = s->weights[k];
+        s->columns[k] = column, s->weights[k] = weight;
+    }
+}
+
 bool svm_recompute(svm_solver *s, const int32_t *variables, int32_t count, svm_precision precision)
 {
-    return svm_update(s, variables, count, begin_residuals(s, variables, count), precision);
+    int32_t n_columns = begin_residuals(s, variables, count);
+    if (precision == SVM_FLOAT64) shuffle_if_large(s, n_columns);
+    return svm_update(s, variables, count, n_columns, precision);
 }
 
 bool svm_renew_residuals(svm_solver *s)

@@ -160,7 +160,8 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     }
     int64_t steps = SVM_PICK(svm_solve_subproblem, s->precision)(&subproblem);
     for (int g = 0; g < s->n_groups; g++) s->level[g] = subproblem.level[g];
-    s->steps += steps;
+    /* A neighbourhood counts for what it costs, so that a limit on steps is one on time too. */
+    s->steps += working->is_neighbourhood ? svm_max(steps, svm_min(size, max_steps)) : steps;
     s->cycles +=
         (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
     return record_moves(s) &&

@@ -6,6 +6,8 @@
 static const double AIM = 0.9;
 /* A subset is solved until its gap has fallen to this share: more would be undone by new rows. */
 static const double LOOSELY = 0.1;
+/* After more steps a variable, C is so large that guessed moves throw the outputs far off. */
+enum { MOST_STEPS_TO_GUESS = 3 };
 /* Problems this small are solved to rounding error, within a number of extra steps. */
 enum { POLISHED_SIZE = 128, POLISHING_STEPS = 5000 };
 /* A certificate that does not cut the gap to this share shows that the precision is used up. */
@@ -22,15 +24,9 @@ typedef struct {
     int64_t max_steps;
 } aim;
 
-/* The gap to reach. Relative to a margin, that changes as the levels do. */
-static double tolerance(const svm_solver *s)
-{
-    return s->problem.tol * (s->problem.relative_tol ? (s->level[1] - s->level[0]) / 2 : 1);
-}
-
 static double goal_of(const svm_solver *s, aim until)
 {
-    return svm_larger(until.share_of_tol * tolerance(s), until.gap);
+    return svm_larger(until.share_of_tol * svm_tolerance(s), until.gap);
 }
 
 static bool reached(const svm_solver *s, aim until, const svm_survey *survey)
@@ -108,7 +104,8 @@ static bool grow(svm_solver *s)
          * aim, and who may sleep until then, follow from the residuals as they are now. */
         double gap = svm_survey_admitted(s).gap;
         until.gap = LOOSELY * gap;
-        if (svm_make_feasible(s, true) &&
+        bool guessing = s->steps < (int64_t)MOST_STEPS_TO_GUESS * svm_count(&s->admitted);
+        if (svm_make_feasible(s, guessing) &&
             !(svm_activate_moved(s) && take_rounds(s, until, gap) != STOPPED && svm_wake(s)))
             return false;
     }
@@ -130,14 +127,14 @@ static bool converge(svm_solver *s, svm_solution *solution)
     aim until = {AIM, 0, s->problem.max_steps};
     for (double last_gap = INFINITY;;) {
         double widest_gap;
-        if (!descend(s, until) || !svm_certify(s, tolerance(s), &widest_gap)) return false;
+        if (!descend(s, until) || !svm_certify(s, svm_tolerance(s), &widest_gap)) return false;
         double gap = solution->gap = svm_survey_admitted(s).gap;
-        solution->outcome = widest_gap + svm_resolution(s) <= tolerance(s) ? SVM_OPTIMAL
+        solution->outcome = widest_gap + svm_resolution(s) <= svm_tolerance(s) ? SVM_OPTIMAL
                             : s->steps >= until.max_steps           ? SVM_STEP_LIMIT
                                                                     : SVM_STALLED;
         if (solution->outcome != SVM_STALLED) return true;
         until.share_of_tol *= AIM;
-        bool hopeful = gap < LEAST_PROGRESS * last_gap || gap < 2 * tolerance(s);
+        bool hopeful = gap < LEAST_PROGRESS * last_gap || gap < 2 * svm_tolerance(s);
         last_gap = gap;
         if (hopeful && until.share_of_tol > LOOSELY) continue;
         if (s->precision == SVM_FLOAT64) return true;

@@ -158,6 +158,12 @@ static inline int32_t svm_pair_of(const svm_solver *s, int32_t i)
     return s->sum_of_pair && i >= s->problem.split ? i - s->problem.split : i;
 }
 
+/* The gap to reach. Relative to a margin, that changes as the levels do. */
+static inline double svm_tolerance(const svm_solver *s)
+{
+    return s->problem.tol * (s->problem.relative_tol ? (s->level[1] - s->level[0]) / 2 : 1);
+}
+
 /* Whether the problem has proved ill-conditioned, by its steps for each unsettled variable. */
 static inline bool svm_is_slow(const svm_solver *s, const svm_survey *survey)
 {
@@ -180,9 +186,9 @@ bool svm_start_over(svm_solver *s);
 void svm_solver_free(svm_solver *s);
 
 /* ---- sums.c ---- */
-/* Make beta feasible, with a guess for the new variables if the admitted have just `doubled`. No
+/* Make beta feasible, if `guessing` with moves of the variables that have just been admitted. No
  * residual follows yet: `earlier` lists the admitted's old beta. Returns whether any differs. */
-bool svm_make_feasible(svm_solver *s, bool doubled);
+bool svm_make_feasible(svm_solver *s, bool guessing);
 
 /* ---- survey.c ---- */
 /* Needs every admitted variable awake. Also sets the levels. */

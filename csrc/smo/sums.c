@@ -81,11 +81,11 @@ static void repeat_bounded(svm_solver *s)
     shift_sum(s, 0, -amount, SVM_RESIDUE * amount);
 }
 
-bool svm_make_feasible(svm_solver *s, bool doubled)
+bool svm_make_feasible(svm_solver *s, bool guessing)
 {
     const svm_set *admitted = &s->admitted;
     for (int32_t k = 0; k < svm_count(admitted); k++) s->earlier[k] = s->beta[admitted->items[k]];
-    if (doubled && s->problem.sum[0] == 0) repeat_bounded(s);
+    if (guessing && s->problem.sum[0] == 0) repeat_bounded(s);
     restore_sums(s);
     for (int32_t k = 0; k < svm_count(admitted); k++)
         if (s->beta[admitted->items[k]] != s->earlier[k]) return true;

@@ -72,5 +72,18 @@ def solve(
     report: Callable[[int, float], None] | None,
     kept: KeptCache | None,
 ) -> Array: ...
+def pivot(
+    K: Array,
+    factor: Array,
+    size: int,
+    group: Array,
+    low: Array,
+    high: Array,
+    pull: Array,
+    beta: Array,
+    least: float,
+    budget: float,
+    watch: Callable[[], None],
+) -> tuple[Array, Array, float, bool]: ...
 def tally(decisions: Array, n_classes: int, bar: float) -> Array: ...
 def couple(wins: Array, out: Array) -> None: ...

@@ -12,12 +12,21 @@ cdef void *routine(module, str name) except NULL:
     return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
+ctypedef double (*dot_routine)(void *, const double *, void *, const double *,
+                               void *) noexcept nogil
+ctypedef void (*rot_routine)(void *, double *, void *, double *, void *, double *,
+                             double *) noexcept nogil
+ctypedef void (*trsv_routine)(const char *, const char *, const char *, void *, const double *,
+                              void *, double *, void *) noexcept nogil
 ctypedef void (*syrk_routine)(const char *, const char *, void *, void *, double *, const double *,
                               void *, double *, double *, void *) noexcept nogil
 ctypedef void (*potrf_routine)(const char *, void *, double *, void *, void *) noexcept nogil
 ctypedef void (*potrs_routine)(const char *, void *, void *, const double *, void *, double *,
                                void *, void *) noexcept nogil
 
+cdef dot_routine ddot = <dot_routine>routine(cython_blas, "ddot")
+cdef rot_routine drot = <rot_routine>routine(cython_blas, "drot")
+cdef trsv_routine dtrsv = <trsv_routine>routine(cython_blas, "dtrsv")
 cdef syrk_routine dsyrk = <syrk_routine>routine(cython_blas, "dsyrk")
 cdef potrf_routine dpotrf = <potrf_routine>routine(cython_lapack, "dpotrf")
 cdef potrs_routine dpotrs = <potrs_routine>routine(cython_lapack, "dpotrs")

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import _safe_indexing, check_array, column_or_1d
+from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import _num_samples
 
 from svmcore._typing import Array, Input, Matrix
@@ -27,26 +27,52 @@ def _dense(M: Any) -> Array:
     return np.asarray(M.toarray() if sparse.issparse(M) else M, dtype=np.float64)
 
 
-def _rbf(A: Array, B: Array, gamma: float) -> Array:
-    centre = B.mean(axis=0)
-    if gamma * np.square(B - centre).sum(axis=1).max() > _FAR:
-        return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
-    return pairwise_kernels(A - centre, B - centre, metric="rbf", gamma=gamma)
+def _squared_norms(M: Any) -> Array:
+    return np.asarray((M.multiply(M) if sparse.issparse(M) else M * M).sum(axis=1)).ravel()
 
 
-def _kernel_block(model: Any, X: Input, rows: Array, columns: Array) -> Array:
+def _rbf(A: Any, B: Any, gamma: float) -> tuple[Array, float]:
+    """Return the kernel's values, and the size of the terms whose rounding shows in them."""
+    if not sparse.issparse(A) or A.shape[1] <= _NARROW:
+        A, B = (M.toarray() if sparse.issparse(M) else M for M in (A, B))
+        centre = B.mean(axis=0)
+        if gamma * np.square(B - centre).sum(axis=1).max() > _FAR:
+            return np.exp(-gamma * cdist(A, B, "sqeuclidean").astype(A.dtype)), 1.0
+        A, B = A - centre, B - centre
+    a, b = (gamma * _squared_norms(M) for M in (A, B))
+    exponents = 2 * gamma * safe_sparse_dot(A, B.T, dense_output=True) - a[:, None] - b
+    return np.exp(np.minimum(exponents, 0)), 1 + float(b.max())
+
+
+def _kernel_block(
+    model: Any, X: Input, rows: Array, columns: Array, dtype: Any
+) -> tuple[Array, float]:
+    """Return a block of K, and the size of the terms whose rounding shows in it."""
     if model.kernel == "precomputed":
-        return _dense(X[np.ix_(rows, columns)])
-    A, B = _safe_indexing(X, rows), _safe_indexing(X, columns)
-    if callable(model.kernel):
-        return _dense(model.kernel(A, B))
-    A, B = A.astype(np.float64), B.astype(np.float64)
-    if model.kernel == "rbf" and (not sparse.issparse(X) or X.shape[1] <= _NARROW):
-        return _rbf(_dense(A), _dense(B), model._gamma)
-    if model.kernel == "rbf":
-        return pairwise_kernels(A, B, metric="rbf", gamma=model._gamma)
-    inner = model._gamma * _dense(A @ B.T) + model.coef0
-    return np.tanh(inner) if model.kernel == "sigmoid" else inner**model.degree
+        K = _dense(X[np.ix_(rows, columns)])
+    elif callable(model.kernel):
+        K = _dense(model.kernel(_safe_indexing(X, rows), _safe_indexing(X, columns)))
+    elif model.kernel == "rbf":
+        return _rbf(X[rows].astype(dtype), X[columns].astype(dtype), model._gamma)
+    else:
+        A, B = X[rows].astype(dtype), X[columns].astype(dtype)
+        inner = model._gamma * safe_sparse_dot(A, B.T, dense_output=True) + model.coef0
+        K = np.tanh(inner) if model.kernel == "sigmoid" else inner**model.degree
+    return K, float(max(K.max(), -K.min()))
+
+
+def _product(
+    model: Any, X: Input, parts: list[Array], support: Array, coefficients: Array, dtype: Any
+) -> tuple[Array, float]:
+    """Return Kβ over the parts' rows, and the size of the terms whose rounding shows in it."""
+    sums, size = [np.zeros(len(part), dtype) for part in parts], 0.0
+    for start in range(0, len(support), _BLOCK_ROWS):
+        some = slice(start, start + _BLOCK_ROWS)
+        for part, total in zip(parts, sums, strict=True):
+            K, largest = _kernel_block(model, X, part, support[some], dtype)
+            total += K @ coefficients[some].astype(dtype)
+            size = max(size, largest)
+    return np.concatenate(sums).astype(np.float64), size * np.abs(coefficients).sum()
 
 
 def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, Array | None, float]:
@@ -69,12 +95,9 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, A
         w = precise.astype(np.float64)
         outputs = np.concatenate([block(part) @ w for part in parts])
         return outputs, origin, float(w @ w)
-    sums = [np.zeros(len(part)) for part in parts]
-    for start in range(0, len(support), _BLOCK_ROWS):
-        some = slice(start, start + _BLOCK_ROWS)
-        for part, total in zip(parts, sums, strict=True):
-            total += _kernel_block(model, X, part, support[some]) @ coefficients[some]
-    outputs = np.concatenate(sums)
+    outputs, size = _product(model, X, parts, support, coefficients, np.float64)
+    if np.finfo(np.float64).eps * size > model.tol / 2:  # The real errors are some 20 times smaller.
+        outputs, _ = _product(model, X, parts, support, coefficients, np.longdouble)
     return outputs, None, float(beta @ outputs)
 
 

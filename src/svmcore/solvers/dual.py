@@ -7,7 +7,7 @@ with a fixed sum of β in each of one or two groups. ``csrc/svmcore.h`` defines 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Self
 
@@ -157,10 +157,11 @@ class Solutions(Start):
         figures = np.zeros((count, 2)), np.full(count, np.inf), outcome, steps, entries
         return cls(start.beta, start.outputs, start.rounding, *figures, np.zeros(count))
 
-    def take(self, problems: DualProblems, chosen: Array) -> Start:
-        """Return the starting point for ``problems.take(chosen)``."""
+    def take(self, problems: DualProblems, chosen: Array) -> Solutions:
+        """Return a copy of the solutions of ``problems.take(chosen)``."""
         at = problems.variables(chosen)
-        return Start(self.beta[at], self.outputs[at], self.rounding[chosen])
+        figures = (getattr(self, field.name)[chosen] for field in fields(self)[2:])
+        return Solutions(self.beta[at], self.outputs[at], *figures)
 
     def update(self, problems: DualProblems, chosen: Array, resumed: Solutions) -> None:
         """Adopt the solutions of ``problems.take(chosen)``, adding up the work done."""

@@ -29,28 +29,27 @@ from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.feature_space import FeatureSpace, monomial_count
 from svmcore.solvers.linear import KINKED_STEPS, SPARE_BYTES
 from svmcore.solvers.linear_problem import unwatched
-from svmcore.solvers.low_rank import LowRank, pivoted_cholesky
-from svmcore.solvers.margin import first_round_cost, solve_near_margin
+from svmcore.solvers.low_rank import pivoted_cholesky
+from svmcore.solvers.margin import first_basis, outputs_at, solve_near_margin, too_many_are_free
 from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
 
 # SMO's steps for each variable: on an easy problem, on a hard one, and before it is given up.
-_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 70, 2000
+_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 35, 2000
 # However few the variables, SMO may take this many steps: some seconds.
 _LEAST_LIMIT = 20_000_000
 # After the linear solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
 # A factor is tried after so many doublings of SMO's steps. The last may cost many times those.
-_CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 4, 30
+_CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 5, 30
 # After so many doublings, a margin is given up if the gap is so many times as large.
-_LOST_MARGIN, _LOST_RATIO = 2, 5
-# The first round near the margin, and all of them, may cost so many times SMO's steps so far.
-_FIRST_ROUND, _ALL_ROUNDS = 2.5, 12
-# A factor is of use if leaving out its remainder moves an output by about this many tolerances.
-_USEFUL_ERROR = 1000
-# Solves with one factor, each correcting the last for what the factor leaves out.
-_CORRECTIONS = 3
-# What those cost, in typical solves: problems that come this far take many more Newton steps.
+_LOST_MARGIN, _LOST_RATIO = 3, 5
+# Rounds near the margin may cost so many times SMO's steps so far. While a doubling of those takes
+# the gap to this share, it soon makes the rounds much cheaper; otherwise they may cost more.
+_CAUTIOUS, _BRISK_SHARE, _BOLD = 1.3, 0.4, 4
+# They end at so many times that.
+_OVERRUN = 6
+# What a solve with a factor costs, in typical ones: problems that come this far take many more Newton steps.
 _SOLVES_PER_FACTOR = 8
 # Coordinate descent beats SMO from the start on data with at most this share of nonzeros.
 _SPARSE_SHARE = 0.02
@@ -62,6 +61,8 @@ _NEWTON_CALLS, _NEWTON_ENTRY, _MULTIPLICATION = 25_000, 0.15, 0.025
 # An SMO step: its own loop, and its share of a round for each entry of a row and of all rows.
 _SMO_LOOP, _SMO_ROW_ENTRY, _SMO_ENTRY = 100, 2.5, 2e-4
 _SMO_KERNEL_VALUE = 0.12
+# An entry that the rounds near the margin read.
+_FACTOR_ENTRY = 0.12
 
 
 def _newton_time(sizes: Array, width: float, row_entries: float) -> Array:
@@ -177,68 +178,44 @@ def _affordable_rank(size: int, steps: float) -> int:
     return rank
 
 
-def _factor(batch: _Batch, k: int, worth: float) -> LowRank:
-    """Factorise problem k's distinct points, to a rank that is worth so many SMO steps."""
-    points = np.unique(batch.problems.take(np.array([k])).index)
-    rank = _affordable_rank(len(points), worth / _SOLVES_PER_FACTOR)
-    return pivoted_cholesky(batch.operator, rank, 0.0, points)
-
-
-def _try_factor(batch: _Batch, k: int, worth: float, cheap: bool = False) -> None:
+def _try_factor(batch: _Batch, k: int, worth: float) -> None:
     """Hand problem k over if its kernel matrix has a factor that costs `worth` SMO steps."""
-    close = _solve_with_factor(batch, k, *_factor(batch, k, worth))
-    # If a close factor finds no margin there may be none, which one that leaves out nothing shows.
-    if close and cheap and batch.problems.relative_tol and k in batch.unfinished():
-        factor, remainder = _factor(batch, k, _LAST_RESORT * worth)
-        if not remainder:
-            _solve_with_factor(batch, k, factor, remainder)
-
-
-def _solve_with_factor(batch: _Batch, k: int, factor: Array, remainder: float) -> bool:
-    """Say whether the factor was close enough to try."""
     chosen = np.array([k])
     problem, before = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
+    points, index = np.unique(problem.index, return_inverse=True)
+    rank = _affordable_rank(len(points), worth / _SOLVES_PER_FACTOR)
+    factor, remainder = pivoted_cholesky(batch.operator, rank, 0.0, points)
     if not (factor.size and math.isfinite(remainder)):
-        return False
-    space, index = FeatureSpace(factor), np.unique(problem.index, return_inverse=True)[1]
+        return
+    space = FeatureSpace(factor)
+    # What the factor leaves out of K would move an output by at least about this much.
     error = remainder * space.radius**2 * np.abs(before.beta).max()
     tol = problem.gap_to_reach(batch.solutions.multipliers[k])
     if problem.relative_tol:  # A margin is known only to within the gap.
         tol = max(tol, problem.tol[0] * batch.solutions.gap[k])
-    if error > _USEFUL_ERROR * tol:
-        return False
-    # What the factor leaves out of Kβ is moved into the target, until that no longer changes.
-    local, beta = replace(problem, index=index.astype(np.int32)), before.beta
-    missed = np.zeros(len(beta))
-    for _ in range(_CORRECTIONS):
-        corrected = replace(local, target=problem.target - missed)
-        found = space.solve(corrected, beta, batch.settings.report)[0]
-        beta, support = found.beta, found.beta != 0
-        outputs = batch.operator.apply(beta[support], problem.index, problem.index[support])
-        missed, assumed = outputs - found.outputs, missed
-        if (problem.relative_tol and not remainder) or np.ptp(missed - assumed) <= tol / 4:
-            break
+    if error > tol:
+        return
+    local = replace(problem, index=index.astype(np.int32))
+    beta = space.solve(local, before.beta, batch.settings.report)[0].beta
+    outputs = outputs_at(batch.operator, problem, beta)
     batch.adopt_if_better(chosen, Start(beta, outputs, np.zeros(1)))
     if not remainder:  # The factor was all that float64 knows of K, so nothing can do better.
         batch.give_up(chosen)
-    return True
 
 
-def _try_margin(batch: _Batch, k: int, worth: float) -> bool:
-    """Solve problem k near its margin if that is cheap beside `worth` SMO steps.
+def _try_margin(batch: _Batch, k: int, worth: float, boldness: float) -> bool:
+    """Solve problem k near its margin if that should cost `boldness` times `worth` SMO steps.
 
     Returns whether a later try could do more.
     """
     chosen, report = np.array([k]), batch.settings.report
-    problem, beta = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen).beta
-    spent = worth * _SMO_LOOP / _MULTIPLICATION
-    if first_round_cost(problem, beta) > _FIRST_ROUND * spent:
+    problem, found = batch.problems.take(chosen), batch.solutions.take(batch.problems, chosen)
+    spent = worth * _SMO_LOOP / _FACTOR_ENTRY
+    if (basis := first_basis(batch.operator, problem, found, boldness * spent)) is None:
         return True
-    levels = batch.solutions.multipliers[k]
     watch = functools.partial(report, 0) if report else unwatched
-    start, outcome = solve_near_margin(
-        batch.operator, problem, beta, levels, _ALL_ROUNDS * spent, watch
-    )
+    budget = _OVERRUN * boldness * spent
+    start, outcome = solve_near_margin(batch.operator, problem, found, basis, budget, watch)
     batch.adopt_if_better(chosen, start)
     if outcome == Outcome.STALLED:
         batch.give_up(chosen)
@@ -284,7 +261,7 @@ def _margin_is_lost(batch: _Batch, k: int) -> bool:
     chosen, found = np.array([k]), batch.solutions
     problem, beta = batch.problems.take(chosen), found.take(batch.problems, chosen).beta
     margin = np.ptp(found.multipliers[k]) / 2
-    return bool(found.gap[k] > _LOST_RATIO * margin) and math.isinf(first_round_cost(problem, beta))
+    return bool(found.gap[k] > _LOST_RATIO * margin) and too_many_are_free(problem, beta)
 
 
 def _solve_by_kernel(batch: _Batch, start: Start) -> None:
@@ -296,7 +273,7 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         batch.begin(tube.two_sided(batch.problems, net), patience)
         batch.conclude(0, net)
     found, hopeful = batch.solutions, np.ones(len(batch.problems), dtype=bool)
-    open_tube = hopeful & (batch.settings.max_iter < 0)
+    open_tube, earlier_gap = hopeful & (batch.settings.max_iter < 0), np.full(len(hopeful), np.inf)
     for doublings in itertools.count():
         if not found.outcome.any() or not len(chosen := batch.unfinished()):
             return
@@ -304,18 +281,19 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
         for k in chosen[open_tube[chosen]]:
             open_tube[k] = not _try_closed_tube(batch, int(k))
         for k in batch.unfinished() if doublings in _CHEAP_FACTORS else ():
-            _try_factor(batch, int(k), worth[k], cheap=True)
+            _try_factor(batch, int(k), worth[k])
         for k in batch.unfinished():
-            hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k])
+            boldness = _CAUTIOUS if found.gap[k] < _BRISK_SHARE * earlier_gap[k] else _BOLD
+            boldness = _LAST_RESORT if doublings == _LAST_FACTOR else boldness
+            hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k], boldness)
         for k in batch.unfinished():
             lost = doublings >= _LOST_MARGIN and _margin_is_lost(batch, int(k))
-            if doublings == _LAST_FACTOR and hopeful[k]:
-                hopeful[k] = _try_margin(batch, int(k), _LAST_RESORT * worth[k] / _FIRST_ROUND)
             if (lost or doublings == _LAST_FACTOR) and k in batch.unfinished():
                 _try_factor(batch, int(k), _LAST_RESORT * worth[k])
             if lost and _margin_is_lost(batch, int(k)):
                 batch.limit[k] = found.steps[k]
         if len(chosen := batch.unfinished()):
+            earlier_gap = found.gap.copy()
             batch.resume(chosen, found.steps[chosen])
 
 

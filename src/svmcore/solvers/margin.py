@@ -1,45 +1,51 @@
-"""Solve a dual problem exactly on the variables near the margin, again and again.
+"""Solve a dual problem by an active-set method, in rounds over the variables near the margin.
 
-With a large C or a small nu, SMO spends millions of steps on a few hundred free variables. A round
-takes those and the ones nearest to moving, holds the rest, and solves that part on its own block of
-K by an interior-point method. The objective falls with each round (Osuna, Freund and Girosi 1997).
+With a large C or a small nu, SMO spends millions of steps on a few hundred free variables. Here
+they are a basis that is kept at its optimum, however ill-conditioned, while others enter and leave.
+A round takes the basis, a sample of the violators and the variables nearest to moving, and holds
+the rest. The objective falls with each round (Osuna, Freund and Girosi 1997).
+
+Costs are counted in entries read from a matrix.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
+from svmcore._native import core
+from svmcore._threads import sleeping_threads
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
-from svmcore.solvers.dual import DualProblems, Outcome, Start
-from svmcore.solvers.interior import CALL_COST, MOST_STEPS, TYPICAL_STEPS, Pairs
+from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
 from svmcore.solvers.linear_problem import Watch, inner
-from svmcore.solvers.newton_system import cholesky, solve_factored
+from svmcore.solvers.low_rank import kernel_diagonal
 from svmcore.solvers.stages import EPSILON
 
-#: A round takes this many variables for each free one, and so many more.
-PER_FREE, SPARE = 1.3, 200
 #: Two matrices of this order take 200 MB.
 LARGEST_ROUND = 3500
-#: A round starts this share of a typical variable inside the bounds.
-INSET = 0.2
-#: A round is solved to this share of the tolerance, and the last leaves at most this share.
-PRECISION, LAST_VIOLATION = 0.01, 0.3
+#: A round takes at least so many variables besides the basis.
+SPARE = 200
+#: A round ends at this share of its typical violation, as the next will undo finer work.
+DEPTH = 0.2
+#: No round goes below this share of the tolerance, and the last leaves at most this share.
+PRECISION, LAST_VIOLATION = 0.1, 0.3
+#: Rounds in a row that may gain nothing, before rounding errors are taken to be the cause.
+IDLE_ROUNDS = 3
 #: Added to K's diagonal, as a share of it, so that a singular block has a factor.
 DAMPING = 1e-12
-
-
-def _round_cost(count: int) -> float:
-    return TYPICAL_STEPS * (CALL_COST + count**3 / 5) if count <= LARGEST_ROUND else math.inf
-
-
-def first_round_cost(problem: DualProblems, beta: Array) -> float:
-    """Estimate the multiplications at BLAS speed in a round from this β."""
-    return _round_cost(_Box.of(problem, beta, np.zeros(len(beta))).round_size())
+#: A bound on the error of the outputs, in roundoffs of the sum of their terms' sizes.
+ROUNDOFFS = 16
+#: Bringing in a variable reads the square of the basis's size so many times, and has an overhead.
+PIVOT_PASSES, PIVOT_COST = 2.0, 2e4
+#: Choosing the first basis, for each unit of its size cubed; and Python's calls in a round.
+FIRST_BASIS_COST, ROUND_COST = 0.06, 1e6
+#: A sample shows the size of the first basis if it has so many times as many variables.
+TELLING_SAMPLE = 1.3
 
 
 class _Box(NamedTuple):
@@ -67,11 +73,6 @@ class _Box(NamedTuple):
     def free(self) -> Array:
         return (self.low < self.beta) & (self.beta < self.high)
 
-    def round_size(self) -> int:
-        n_free, n_movable = self.free.sum(), (self.low < self.high).sum()
-        near = max(n_free, min(PER_FREE * n_free, LARGEST_ROUND - SPARE))
-        return int(min(near + SPARE, n_movable))
-
     def violations(self) -> Array:
         """Return how hard each variable pulls in a direction that is open to it."""
         up = np.where(self.beta < self.high, self.pull, -np.inf)
@@ -81,99 +82,129 @@ class _Box(NamedTuple):
         return _Box(*(values[chosen] for values in self))
 
 
-class _Newton:
-    """The system (K + diagonal) step + groupsᵀ shifts = right, with groups·step = missing."""
+class Basis(NamedTuple):
+    """Variables of a `_Box`, and the Cholesky factor of their block of K in a matrix's corner."""
 
-    def __init__(self, factor: Array, groups: Array, pull: Array, missing: Array) -> None:
-        self._factor, self._groups, self._pull, self._missing = factor, groups, pull, missing
-        self._responses = solve_factored(factor, groups.T)
-
-    def slack_move(self, pushes: Array) -> Array:
-        upward, downward = np.split(pushes, 2)
-        step, groups = solve_factored(self._factor, self._pull + upward - downward), self._groups
-        self.shifts = np.linalg.solve(groups @ self._responses, groups @ step - self._missing)
-        step -= self._responses @ self.shifts
-        return np.concatenate([step, -step])
+    members: Array
+    factor: Array
 
 
-def _solve_box(
-    K: Array, box: _Box, groups: Array, aim: float, watch: Watch
-) -> tuple[Array, Array] | None:
-    """Return the optimal β with the same sum over each row of `groups`, and those sums' levels.
+def _groups(problem: DualProblems) -> Array:
+    return (np.arange(len(problem.index)) >= problem.split[0]).astype(np.int32)
 
-    Returns None if K has no reliable factor, as when it is indefinite.
+
+def outputs_at(operator: KernelOperator, problem: DualProblems, beta: Array) -> Array:
+    """Return Kβ. In the order of the classes, the partial sums would be far larger than it is."""
+    support = np.random.default_rng(0).permutation(np.flatnonzero(beta))
+    return operator.apply(beta[support], problem.index, problem.index[support])
+
+
+def too_many_are_free(problem: DualProblems, beta: Array) -> bool:
+    """Whether the free variables would not fit into a round."""
+    return bool(_Box.of(problem, beta, np.zeros(len(beta))).free.sum() + SPARE > LARGEST_ROUND)
+
+
+@sleeping_threads()
+def first_basis(
+    operator: KernelOperator, problem: DualProblems, found: Solutions, worth: float
+) -> Basis | None:
+    """Choose a basis at SMO's solution, or return None if rounds would cost more than `worth`.
+
+    SMO leaves many more variables free than the optimum has. About as many will stay as K has
+    directions along which β can move the outputs, so pivoting picks those.
     """
-    room, diagonal = box.high - box.low, np.tile(K.diagonal(), 2)
-    typical = np.abs(box.beta).mean() or room.min()
-    inset = INSET * np.minimum(room, typical)
-    beta, levels = np.clip(box.beta, box.low + inset, box.high - inset), np.zeros(len(groups))
-    slack = np.concatenate([beta - box.low, box.high - beta])
-    at, mismatch = Pairs(slack, np.abs(box.pull).mean() * typical / slack), math.inf
-    matrix = np.empty_like(K, order="F")
-    for _ in range(MOST_STEPS):
-        pull = box.pull - blas.dsymv(1.0, K, beta - box.beta) - levels @ groups
-        lower, upper = np.split(at.multiplier, 2)
-        mismatch, before = np.abs(pull + lower - upper).max(), mismatch
-        # Of each pair one must vanish: the slack in its effect on the outputs, or the multiplier.
-        unsure = np.minimum(at.slack * diagonal, at.multiplier).max()
-        if not unsure > aim and not aim < mismatch < before / 2:
-            break
-        watch(max(unsure, mismatch) / aim)
-        matrix[:] = K
-        stiffness = (at.multiplier / at.slack + DAMPING * diagonal).reshape(2, -1).sum(axis=0)
-        if (factor := cholesky(matrix, stiffness)) is None:
-            return None
-        system = _Newton(factor, groups, pull, groups @ (box.beta - beta))
-        move, share = at.next_move(system.slack_move)
-        length = min(at.lengths(move, share))
-        at = at.after(move, length, length)
-        beta += length * move.slack[: len(beta)]
-        levels += length * system.shifts
-    at_low, at_high = np.split(at.slack * diagonal < at.multiplier, 2)
-    return np.where(at_low, box.low, np.where(at_high, box.high, beta)), levels
+    levels = found.multipliers[0]
+    box = _Box.of(problem, found.beta, problem.target - found.outputs - levels[_groups(problem)])
+    free, tol = np.flatnonzero(box.free), problem.gap_to_reach(levels)
+    n_violators = np.count_nonzero(~box.free & (box.violations() > tol))
+    ranks = np.arange(min(len(free), LARGEST_ROUND - SPARE) + 1)
+    pivots = len(free) - ranks + n_violators
+    costs = pivots * (PIVOT_PASSES * ranks**2 + PIVOT_COST) + FIRST_BASIS_COST * ranks**3.0
+    affordable = costs <= worth
+    if not affordable.any():
+        return None
+    count = math.ceil(TELLING_SAMPLE * np.flatnonzero(affordable)[-1])
+    sample = np.random.default_rng(0).permutation(free)[: min(count, LARGEST_ROUND)]
+    if not len(sample):
+        return Basis(sample, np.empty((0, 0)))
+    least = math.sqrt(tol * found.gap[0]) / np.abs(found.beta).max()
+    K = operator.symmetric_block(problem.index[box.owner[sample]])
+    least = max(least, DAMPING * K.diagonal().max())
+    factor, order, rank, _ = lapack.dpstrf(K, tol=least, lower=True, overwrite_a=True)
+    if rank >= len(ranks) or not affordable[rank]:
+        return None
+    return Basis(sample[order[:rank] - 1], factor[:rank, :rank].copy())
 
 
+def _newcomers(violations: Array, basis: Array, least: float, rng: np.random.Generator) -> Array:
+    """Return violators, and else the variables nearest to moving, in random order.
+
+    The worst violators lie together, and could move only as far as the basis makes up for them.
+    """
+    # A round computes a kernel value for each variable and move, but reads its block many times.
+    wanted = SPARE + math.isqrt(len(violations) * len(basis)) // 2
+    urgency = np.where(violations > least, rng.random(len(violations)) + least, violations)
+    urgency[basis] = -np.inf
+    count = min(wanted, LARGEST_ROUND - len(basis), np.count_nonzero(urgency > -np.inf))
+    return rng.permutation(np.argpartition(-urgency, count - 1)[:count])
+
+
+@sleeping_threads()
 def solve_near_margin(
     operator: KernelOperator,
     problem: DualProblems,
-    beta: Array,
-    multipliers: Array,
+    found: Solutions,
+    first: Basis,
     budget: float,
     watch: Watch,
 ) -> tuple[Start, Outcome | None]:
-    """Improve one problem's feasible β, for at most `budget` multiplications at BLAS speed.
+    """Improve one problem's feasible β, at a cost of at most about `budget`.
 
-    The outcome is STEP_LIMIT if those did not suffice, STALLED if a margin has vanished, and
-    otherwise None: the rounds have done what they can.
+    The outcome is STEP_LIMIT if that did not suffice, None if K is indefinite or too many variables
+    are free, and otherwise STALLED: only rounding errors are left.
     """
-    index, group = problem.index, (np.arange(len(beta)) >= problem.split[0]).astype(int)
-    outputs, levels = operator.apply(beta[beta != 0], index, index[beta != 0]), multipliers.copy()
-    resolution, outcome = -1.0, None
-    while True:
+    index, group, rng = problem.index, _groups(problem), np.random.default_rng(0)
+    beta, levels = found.beta, found.multipliers[0]
+    outputs = outputs_at(operator, problem, beta)
+    basis, factor = first.members, np.empty((min(2 * len(beta), LARGEST_ROUND),) * 2, order="F")
+    factor[: len(basis), : len(basis)] = first.factor
+    lengths = np.sqrt(np.abs(kernel_diagonal(operator, index)))  # of the points in K's space
+    travel, idle = inner(np.abs(beta), lengths), 0
+    outcome: Outcome | None = Outcome.STALLED
+    while outcome == Outcome.STALLED and idle < IDLE_ROUNDS:
         box = _Box.of(problem, beta, problem.target - outputs - levels[group])
-        violations, count = box.violations(), box.round_size()
-        tol = problem.gap_to_reach(levels)
-        if problem.relative_tol and tol <= resolution:
-            outcome = Outcome.STALLED
+        violations, tol = box.violations(), problem.gap_to_reach(levels)
+        longest = lengths[box.owner[basis]].max(initial=0.0)
+        resolution = EPSILON * longest * math.sqrt(inner(beta * lengths, beta * lengths))
+        vanished = problem.relative_tol and tol < resolution
+        if vanished or not violations.max() > LAST_VIOLATION * max(tol, resolution):
             break
-        if not violations.max() > LAST_VIOLATION * max(tol, resolution):
-            break
-        if (budget := budget - _round_cost(count)) < 0:
+        if budget <= 0:
             outcome = Outcome.STEP_LIMIT
             break
-        chosen = np.argpartition(np.where(box.free, -np.inf, -violations), count - 1)[:count]
+        least = PRECISION * max(tol, resolution)
+        chosen = np.concatenate([basis, _newcomers(violations, basis, least, rng)])
+        least = max(least, DEPTH * np.median(violations[violations > least]))
         part = box.take(chosen)
-        points, present = index[part.owner], np.unique(group[part.owner])
-        K, groups = operator.symmetric_block(points), 1.0 * (present[:, None] == group[part.owner])
-        resolution = EPSILON * np.abs(K.diagonal()).max() * math.sqrt(inner(beta, beta))
-        found = _solve_box(K, part, groups, max(PRECISION * tol, resolution), watch)
-        if found is None:
-            break
-        step = found[0] - part.beta
-        if not step @ (part.pull - blas.dsymv(0.5, K, step)) > 0:
+        points, new = index[part.owner], part.beta.copy()
+        K = operator.symmetric_block(points)
+        diagonal = lengths[part.owner] ** 2
+        K[np.diag_indices_from(K)] += DAMPING * np.where(diagonal > 0, diagonal, diagonal.mean())
+        state = group[part.owner], part.low, part.high, part.pull, new
+        watching = functools.partial(watch, violations.max() / least)
+        members, shifts, cost, indefinite = core.pivot(
+            K, factor, len(basis), *state, least, budget, watching
+        )
+        step = new - part.beta
+        gain = inner(step, part.pull - blas.dsymv(0.5, K, step))
+        if indefinite or len(members) == LARGEST_ROUND or not math.isfinite(gain):
+            outcome = None
             break
         parts = box.beta.copy()
-        parts[chosen], levels[present] = found[0], levels[present] + found[1]
+        parts[chosen], basis, levels = new, chosen[members], levels + shifts
         beta = np.bincount(box.owner, parts)
         outputs += operator.apply(step[step != 0], index, points[step != 0])
-    return Start(beta, outputs, np.zeros(1)), outcome
+        travel += inner(np.abs(step), lengths[part.owner])
+        budget -= ROUND_COST + cost
+        idle = 0 if gain > 0 else idle + 1
+    return Start(beta, outputs, np.full(1, ROUNDOFFS * EPSILON * travel)), outcome
