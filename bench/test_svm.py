@@ -66,6 +66,11 @@ CASES = {
     "sigmoid": ("SVC", {"kernel": "sigmoid"}, lambda: classes(8000)),
     "large C": ("SVC", {"C": 1000.0}, lambda: classes(5000, 8, flip_y=0.1)),
     "huge C": ("SVC", {"C": 1e5}, lambda: classes(2000, 5, flip_y=0.1)),
+    "huge C, few free variables": (
+        "SVC",
+        {"C": 3e4, "gamma": 0.01},
+        lambda: classes(6000, 5, flip_y=0.2),
+    ),
     "small C": ("SVC", {"C": 0.01}, lambda: classes(8000)),
     "narrow kernel": ("SVC", {"gamma": 10.0}, lambda: classes(6000)),
     "narrow kernel, 200 features": ("OneClassSVM", {"gamma": 0.2}, lambda: classes(8000, 200)),

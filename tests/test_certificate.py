@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.pipeline import make_pipeline
 from svm_cases import each_estimator, make_data, rbf
@@ -141,3 +142,17 @@ def test_linear_gap_is_that_of_the_predictions_far_from_the_origin(Model):
         losses = np.maximum(0, np.abs(y - model.predict(X)) - model.epsilon)
     objective = np.square(model.coef_).sum() / 2 + model.C * losses.sum()
     assert_allclose(certify(model, X, y).primal_objective, objective, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("to_input", [np.asarray, sparse.csr_matrix])
+def test_the_gap_of_near_copies_is_not_lost_to_rounding(to_input):
+    rng = np.random.default_rng(0)
+    X = 5 * rng.normal(size=(20, 300))[np.arange(200) % 20] + 1e-5 * rng.normal(size=(200, 300))
+    y = rng.integers(2, size=200)
+    model = SVC(C=1e4, gamma=0.002, tol=1e-9).fit(X, y)
+    vectors = model.support_vectors_.astype(np.longdouble)
+    outputs = np.array([np.exp(-0.002 * ((vectors - x) ** 2).sum(axis=1)) for x in X])
+    residual, beta = 2 * y - 1 - outputs @ model.dual_coef_[0], np.zeros(len(y))
+    beta[model.support_] = model.dual_coef_[0]
+    gap = residual[beta < 1e4 * y].max() - residual[beta > 1e4 * (y - 1)].min()
+    assert certify(model, to_input(X), y).kkt_gap == pytest.approx(gap, abs=2e-11)

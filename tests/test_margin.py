@@ -8,11 +8,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
+from svmcore._native import core
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers import handover, margin, tube
 from svmcore.solvers.dual import DualProblems, Solutions, Start
 from svmcore.solvers.linear_problem import unwatched
-from svmcore.solvers.margin import Basis, solve_near_margin
+from svmcore.solvers.margin import first_basis, solve_near_margin
 
 
 def noisy(n_rows, n_features):
@@ -24,8 +25,9 @@ def noisy(n_rows, n_features):
 def from_zero(K, target, low, high, epsilon=0.0, budget=np.inf):
     operator = KernelOperator(Kernel("precomputed"), K)
     problem = DualProblems.of(np.arange(len(K)), target, low, high, tol=1e-6, epsilon=epsilon)
-    found, empty = Solutions.at_start(Start.at(problem)), Basis(np.arange(0), np.empty((0, 0)))
-    return solve_near_margin(operator, problem, found, empty, budget, unwatched)[0]
+    found = Solutions.at_start(Start.at(problem))
+    basis = first_basis(operator, problem, found, np.inf)
+    return solve_near_margin(operator, problem, found, basis, budget, unwatched)[0]
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.3])
@@ -41,6 +43,32 @@ def test_rounds_reach_the_kkt_conditions(epsilon):
     rises = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < bound]
     falls = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > -bound]
     assert rises.max() - falls.min() <= 1e-6
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_pivots_keep_the_sums_and_the_factor_of_a_singular_block(seed, n_groups):
+    rng = np.random.default_rng(seed)
+    F = rng.normal(size=(60, rng.integers(1, 30)))
+    K = np.asfortranarray(F @ F.T + 1e-10 * np.eye(60))
+    group = rng.integers(n_groups, size=60, dtype=np.int32)
+    low, high, pull = -rng.random(60), rng.random(60), 3 * rng.normal(size=60)
+    start = np.choose(rng.integers(3, size=60), [low, high, np.zeros(60)])
+    beta, factor, order, size = start.copy(), np.zeros_like(K), np.arange(60), 0
+    levels = np.zeros(2)
+    for _ in range(50):
+        part, left = beta[order], pull - K @ (beta - start) - levels[group]
+        state = group[order], low[order], high[order], left[order], part
+        block = np.asfortranarray(K[np.ix_(order, order)])
+        members, shifts, *_ = core.pivot(block, factor, size, *state, 1e-9, np.inf, lambda: None)
+        beta[order], size, levels = part, len(members), levels + shifts
+        order = np.concatenate([order[members], np.delete(order, members)])
+    L, excess = np.tril(factor[:size, :size]), pull - K @ (beta - start) - levels[group]
+    assert_allclose(L @ L.T, K[np.ix_(order[:size], order[:size])], atol=1e-11)
+    assert_allclose(np.bincount(group, beta - start), 0, atol=1e-11)
+    assert (np.clip(beta, low, high) == beta).all()
+    assert excess[beta < high].max() <= 1e-8
+    assert excess[beta > low].min() >= -1e-8
 
 
 @pytest.mark.parametrize(("sign", "budget"), [(-1, np.inf), (1, 0)])
@@ -62,6 +90,21 @@ def test_fits_without_a_factor_take_few_steps(model, monkeypatch):
     model.fit(X, y)
     assert np.max(certify(model, X, y).kkt_gap) <= 1.02 * model.tol
     assert np.max(model.n_iter_) <= 500_000
+
+
+def test_rounds_begin_while_smo_has_too_many_variables_free_for_one(monkeypatch):
+    monkeypatch.setattr(handover, "_try_factor", lambda *_: None)
+    monkeypatch.setattr(margin, "LARGEST_ROUND", 500)
+    X, y = noisy(2000, 3)
+    model = SVR(C=1e6, gamma=0.1).fit(X, y)
+    assert certify(model, X, y).kkt_gap <= model.tol
+    assert model.n_iter_ <= 200_000
+
+
+def test_the_order_of_the_classes_leaves_no_rounding_in_the_gap():
+    X, y = noisy(3000, 3)
+    model = SVC(C=1e6, gamma=0.05, tol=1e-7).fit(X, y > 0)
+    assert certify(model, X, y > 0).kkt_gap <= model.tol
 
 
 @pytest.mark.parametrize("largest_round", [margin.LARGEST_ROUND, 0])

@@ -186,8 +186,8 @@ static void shuffle_if_large(svm_solver *s, int32_t n_columns)
         total += fabs(s->weights[k]) * s->magnitude[s->columns[k]];
         largest = svm_larger(s->magnitude[s->columns[k]], largest);
     }
-    if (!(DBL_EPSILON * total * largest * sqrt(n_columns) > SVM_NEGLIGIBLE_SHARE * svm_tolerance(s)))
-        return;
+    double error = DBL_EPSILON * total * largest * sqrt(n_columns);
+    if (error <= SVM_NEGLIGIBLE_SHARE * svm_tolerance(s)) return;
     for (int32_t k = 1; k < n_columns; k++) {
         int32_t other = (int32_t)(svm_mix(k) % (k + 1)), column = s->columns[other];
         double weight = s->weights[other];

@@ -1,4 +1,4 @@
-# The inner loop of solvers/margin.py: an active-set method on a stored block of K (Scheinberg 2006).
+# The inner loop of solvers/margin.py: an active-set method on a block of K (Scheinberg 2006).
 #
 # The variables of the basis are at their optimum together. A violator enters, the basis moves
 # towards its new optimum, and whichever variable meets a bound on the way leaves. The Cholesky
@@ -46,6 +46,9 @@ cdef class Basis:
     cdef signed char[::1] is_member
     cdef int64_t size, cursor
     cdef double pivoting, scanning  # entries of L and of K that have been read
+
+    cdef double cost(self) noexcept nogil:
+        return self.pivoting + self.scanning
 
     cdef void solve(self, const char *transposed, double *vector) noexcept nogil:
         cdef int64_t stride = self.L.shape[0], one = 1
@@ -154,7 +157,8 @@ cdef class Basis:
             self.L[size, i] = row[i]
         self.L[size, size] = pivot
         for g in range(2):
-            self.solved[g, size] = ((self.group[j] == g) - dot(size, row, &self.solved[g, 0])) / pivot
+            self.solved[g, size] = (self.group[j] == g) - dot(size, row, &self.solved[g, 0])
+            self.solved[g, size] /= pivot
         self.solved[PULL, size] = self.pull_on(j) / pivot
         self.members[size], self.is_member[j] = j, True
         self.size += 1
@@ -190,9 +194,9 @@ def pivot(const double[::1, :] K not None, double[::1, :] factor not None, int64
     with nogil:
         for g in range(PULL + 1):
             basis.solve(b"N", &basis.solved[g, 0])
-        while basis.pivoting + basis.scanning < budget:
-            if basis.pivoting + basis.scanning > watched + WATCHED_ENTRIES:
-                watched = basis.pivoting + basis.scanning
+        while basis.cost() < budget:
+            if basis.cost() > watched + WATCHED_ENTRIES:
+                watched = basis.cost()
                 with gil:
                     PyErr_CheckSignals()
                     watch()
@@ -211,4 +215,4 @@ def pivot(const double[::1, :] K not None, double[::1, :] factor not None, int64
             indefinite = not basis.enter(entrant)
             if indefinite:
                 break
-    return members[: basis.size], np.asarray(basis.shifts), basis.pivoting + basis.scanning, indefinite
+    return members[: basis.size], np.asarray(basis.shifts), basis.cost(), indefinite

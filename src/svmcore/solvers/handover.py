@@ -5,8 +5,8 @@ the bounds: few or unscaled features, a large C, a small nu. The linear solvers 
 but need K = FFᵀ with few columns or few nonzeros. So SMO gets as much time as they would take, and
 the problems that it has not finished by then are handed over. F is X for the linear kernel, the
 monomials for a small polynomial one, and otherwise a pivoted Cholesky factor. Where K has no small
-factor but few variables are free, margin.py takes the problem. SMO has the last word, and gives
-the certificate.
+factor but few variables will be free, margin.py takes the problem. SMO has the last word, and
+gives the certificate.
 
 Times are estimates from shapes, in nanoseconds; only their ratios matter.
 """
@@ -38,10 +38,12 @@ from svmcore.solvers.smo import Settings, smo
 _EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 35, 2000
 # However few the variables, SMO may take this many steps: some seconds.
 _LEAST_LIMIT = 20_000_000
-# After the linear solvers only rounding errors are left, which SMO removes soon or never.
+# After the other solvers only rounding errors are left, which SMO removes soon or never.
 _POLISHING_STEPS, _LEAST_POLISHING = 20, 200_000
-# A factor is tried after so many doublings of SMO's steps. The last may cost many times those.
-_CHEAP_FACTORS, _LAST_FACTOR, _LAST_RESORT = (0, 2), 5, 30
+# A factor is tried after so many doublings of SMO's steps.
+_CHEAP_FACTORS = (0, 2)
+# After so many, a factor or the rounds near the margin may cost so many times those steps.
+_LAST_TRY, _LAST_RESORT = 5, 30
 # After so many doublings, a margin is given up if the gap is so many times as large.
 _LOST_MARGIN, _LOST_RATIO = 3, 5
 # Rounds near the margin may cost so many times SMO's steps so far. While a doubling of those takes
@@ -49,7 +51,7 @@ _LOST_MARGIN, _LOST_RATIO = 3, 5
 _CAUTIOUS, _BRISK_SHARE, _BOLD = 1.3, 0.4, 4
 # They end at so many times that.
 _OVERRUN = 6
-# What a solve with a factor costs, in typical ones: problems that come this far take many more Newton steps.
+# What a solve with a factor costs, in typical ones: these problems take many more Newton steps.
 _SOLVES_PER_FACTOR = 8
 # Coordinate descent beats SMO from the start on data with at most this share of nonzeros.
 _SPARSE_SHARE = 0.02
@@ -284,11 +286,11 @@ def _solve_by_kernel(batch: _Batch, start: Start) -> None:
             _try_factor(batch, int(k), worth[k])
         for k in batch.unfinished():
             boldness = _CAUTIOUS if found.gap[k] < _BRISK_SHARE * earlier_gap[k] else _BOLD
-            boldness = _LAST_RESORT if doublings == _LAST_FACTOR else boldness
+            boldness = _LAST_RESORT if doublings == _LAST_TRY else boldness
             hopeful[k] = hopeful[k] and _try_margin(batch, int(k), worth[k], boldness)
         for k in batch.unfinished():
             lost = doublings >= _LOST_MARGIN and _margin_is_lost(batch, int(k))
-            if (lost or doublings == _LAST_FACTOR) and k in batch.unfinished():
+            if lost or doublings == _LAST_TRY:
                 _try_factor(batch, int(k), _LAST_RESORT * worth[k])
             if lost and _margin_is_lost(batch, int(k)):
                 batch.limit[k] = found.steps[k]

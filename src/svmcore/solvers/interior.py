@@ -1,6 +1,6 @@
-"""Mehrotra's (1992) predictor and corrector, for the interior-point methods.
+"""Mehrotra's (1992) predictor and corrector, for an interior-point method.
 
-They drive the products of slacks and multipliers to zero, and need some twenty factorisations
+It drives the products of slacks and multipliers to zero, and needs some twenty factorisations
 however ill-conditioned the problem is.
 """
 

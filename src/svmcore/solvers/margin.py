@@ -28,10 +28,8 @@ from svmcore.solvers.stages import EPSILON
 
 #: Two matrices of this order take 200 MB.
 LARGEST_ROUND = 3500
-#: A round takes at least so many variables besides the basis.
-SPARE = 200
-#: A round ends at this share of its typical violation, as the next will undo finer work.
-DEPTH = 0.2
+#: Besides the basis, a round takes so many variables for each of its members, and so many more.
+PER_MEMBER, SPARE = 0.5, 200
 #: No round goes below this share of the tolerance, and the last leaves at most this share.
 PRECISION, LAST_VIOLATION = 0.1, 0.3
 #: Rounds in a row that may gain nothing, before rounding errors are taken to be the cause.
@@ -83,7 +81,7 @@ class _Box(NamedTuple):
 
 
 class Basis(NamedTuple):
-    """Variables of a `_Box`, and the Cholesky factor of their block of K in a matrix's corner."""
+    """Variables of a `_Box`, and the Cholesky factor of their block of K, with room to grow."""
 
     members: Array
     factor: Array
@@ -125,15 +123,18 @@ def first_basis(
         return None
     count = math.ceil(TELLING_SAMPLE * np.flatnonzero(affordable)[-1])
     sample = np.random.default_rng(0).permutation(free)[: min(count, LARGEST_ROUND)]
+    factor = np.empty((min(len(box.beta), LARGEST_ROUND),) * 2, order="F")
     if not len(sample):
-        return Basis(sample, np.empty((0, 0)))
-    least = math.sqrt(tol * found.gap[0]) / np.abs(found.beta).max()
+        return Basis(sample, factor)
     K = operator.symmetric_block(problem.index[box.owner[sample]])
-    least = max(least, DAMPING * K.diagonal().max())
-    factor, order, rank, _ = lapack.dpstrf(K, tol=least, lower=True, overwrite_a=True)
+    # The nearer SMO is to the optimum, the more of its free variables are right.
+    visible = math.sqrt(tol * max(found.gap[0], tol)) / np.abs(found.beta).max()
+    least_pivot = max(visible, DAMPING * K.diagonal().max())
+    L, order, rank, _ = lapack.dpstrf(K, tol=least_pivot, lower=True, overwrite_a=True)
     if rank >= len(ranks) or not affordable[rank]:
         return None
-    return Basis(sample[order[:rank] - 1], factor[:rank, :rank].copy())
+    factor[:rank, :rank] = L[:rank, :rank]
+    return Basis(sample[order[:rank] - 1], factor)
 
 
 def _newcomers(violations: Array, basis: Array, least: float, rng: np.random.Generator) -> Array:
@@ -141,12 +142,18 @@ def _newcomers(violations: Array, basis: Array, least: float, rng: np.random.Gen
 
     The worst violators lie together, and could move only as far as the basis makes up for them.
     """
-    # A round computes a kernel value for each variable and move, but reads its block many times.
-    wanted = SPARE + math.isqrt(len(violations) * len(basis)) // 2
+    wanted = SPARE + int(PER_MEMBER * len(basis))
     urgency = np.where(violations > least, rng.random(len(violations)) + least, violations)
     urgency[basis] = -np.inf
-    count = min(wanted, LARGEST_ROUND - len(basis), np.count_nonzero(urgency > -np.inf))
+    count = min(wanted, LARGEST_ROUND - len(basis), int((urgency > -np.inf).sum()))
     return rng.permutation(np.argpartition(-urgency, count - 1)[:count])
+
+
+def _damped_block(operator: KernelOperator, points: Array) -> Array:
+    K = operator.symmetric_block(points)
+    sizes = np.abs(K.diagonal())
+    K[np.diag_indices_from(K)] += DAMPING * np.where(sizes > 0, sizes, sizes.mean())
+    return K
 
 
 @sleeping_threads()
@@ -164,14 +171,12 @@ def solve_near_margin(
     are free, and otherwise STALLED: only rounding errors are left.
     """
     index, group, rng = problem.index, _groups(problem), np.random.default_rng(0)
-    beta, levels = found.beta, found.multipliers[0]
+    (basis, factor), beta, levels = first, found.beta, found.multipliers[0]
     outputs = outputs_at(operator, problem, beta)
-    basis, factor = first.members, np.empty((min(2 * len(beta), LARGEST_ROUND),) * 2, order="F")
-    factor[: len(basis), : len(basis)] = first.factor
     lengths = np.sqrt(np.abs(kernel_diagonal(operator, index)))  # of the points in K's space
     travel, idle = inner(np.abs(beta), lengths), 0
     outcome: Outcome | None = Outcome.STALLED
-    while outcome == Outcome.STALLED and idle < IDLE_ROUNDS:
+    while idle < IDLE_ROUNDS:
         box = _Box.of(problem, beta, problem.target - outputs - levels[group])
         violations, tol = box.violations(), problem.gap_to_reach(levels)
         longest = lengths[box.owner[basis]].max(initial=0.0)
@@ -184,12 +189,9 @@ def solve_near_margin(
             break
         least = PRECISION * max(tol, resolution)
         chosen = np.concatenate([basis, _newcomers(violations, basis, least, rng)])
-        least = max(least, DEPTH * np.median(violations[violations > least]))
         part = box.take(chosen)
         points, new = index[part.owner], part.beta.copy()
-        K = operator.symmetric_block(points)
-        diagonal = lengths[part.owner] ** 2
-        K[np.diag_indices_from(K)] += DAMPING * np.where(diagonal > 0, diagonal, diagonal.mean())
+        K = _damped_block(operator, points)
         state = group[part.owner], part.low, part.high, part.pull, new
         watching = functools.partial(watch, violations.max() / least)
         members, shifts, cost, indefinite = core.pivot(
@@ -197,6 +199,7 @@ def solve_near_margin(
         )
         step = new - part.beta
         gain = inner(step, part.pull - blas.dsymv(0.5, K, step))
+        del K  # or the next round would hold two blocks
         if indefinite or len(members) == LARGEST_ROUND or not math.isfinite(gain):
             outcome = None
             break
