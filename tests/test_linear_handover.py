@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import polynomial_kernel
 
 from svmcore import SVC, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from svmcore.kernels import Kernel
-from svmcore.solvers import feature_space
+from svmcore.solvers import feature_space, handover
 from svmcore.solvers.feature_space import monomial_count, monomials
 
 MODELS = [SVC(), NuSVC(nu=0.7), SVR(), NuSVR(), OneClassSVM()]
@@ -125,6 +125,8 @@ def test_a_vanished_margin_is_not_sought_among_rounding_errors(monkeypatch):
         return solutions
 
     monkeypatch.setattr(feature_space, "solve_linear", counting)
+    monkeypatch.setattr(handover, "_try_margin", lambda *_: False)
+    monkeypatch.setattr(handover, "_LAST_TRY", 0)
     with pytest.warns(ConvergenceWarning, match=r"\bnu\b"):
         NuSVC(nu=0.1).fit(X, y)
     assert 0 < sum(steps) < 1000

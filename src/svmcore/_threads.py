@@ -113,18 +113,19 @@ def in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[R
             wait(others)
 
 
-def products_in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[Result]:
-    """Return `in_parts` of products, which may take subnormal numbers as zero.
+def without_subnormals(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that may take subnormal numbers as zero.
 
     A narrow kernel's values make many, and each costs some processors a hundred cycles.
     """
+    # A thread that BLAS started meanwhile would inherit the mode for good.
+    alone = getattr(_here, "alone", False)
+    return core.without_subnormals(function, *arguments) if alone else function(*arguments)
 
-    def flushed(part: slice) -> Result:
-        # A thread that BLAS started meanwhile would inherit the mode for good.
-        alone = getattr(_here, "alone", False)
-        return core.without_subnormals(work, part) if alone else work(part)
 
-    return in_parts(flushed, count, cost)
+def products_in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[Result]:
+    """Return `in_parts` of products, which may take subnormal numbers as zero."""
+    return in_parts(functools.partial(without_subnormals, work), count, cost)
 
 
 def _product_cost(long: Array, n_others: int) -> float:

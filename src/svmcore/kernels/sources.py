@@ -24,6 +24,7 @@ SHORT_ROW = 128  # Features that cost about as much to fill in as a sparse row's
 BATCH_VALUES = 2**22  # Queries go in batches whose temporaries hold about this many numbers.
 _BLOCK_ENTRIES = 2**20  # The same, where several temporaries of that size are alive.
 _DISTANT_CENTRE = 1e3  # In kernel widths: rounding x − c then shows in the 13th digit of K.
+_SLOTS_PER_SEARCH = 8  # A table with so many slots for each search is quicker, and small beside X.
 _STRIP_ROWS, _MOST_STRIPS = 96, 8  # A function's symmetric block takes a call for each strip.
 _DIAGONAL_ROWS = 128  # Rows given to a kernel function at a time, to learn its diagonal.
 
@@ -103,6 +104,18 @@ class _Csr(NamedTuple):
         return sparse.csr_array(self[:3], shape=self.shape).toarray()
 
 
+def _places(used: Array, features: Array, n_features: int) -> Array:
+    """Return each feature's place in the sorted array `used`, or −1."""
+    if not len(used):
+        return np.full(len(features), -1)
+    if n_features <= _SLOTS_PER_SEARCH * len(features):
+        table = np.full(n_features, -1, dtype=np.int32)
+        table[used] = np.arange(len(used))
+        return table[features]
+    places = np.searchsorted(used, features)
+    return np.where(used.take(places, mode="clip") == features, places, -1)
+
+
 class Features:
     """Rows of numbers, stored dense or compressed, whichever the operator is faster on."""
 
@@ -126,8 +139,8 @@ class Features:
         X = sparse.csr_array(X) if isinstance(X, np.ndarray) else X
         n_rows, n_used = X.shape[0], len(self._used)
         row = np.repeat(np.arange(n_rows), X.indptr[1:] - X.indptr[:-1])
-        place = np.searchsorted(self._used, X.indices)
-        known = self._used.take(place, mode="clip") == X.indices if n_used else place < 0
+        place = _places(self._used, X.indices, X.shape[1])
+        known = place >= 0
         rest = np.bincount(row, np.where(known, 0.0, X.data.astype(np.float64)) ** 2, n_rows)
         kept = np.flatnonzero(known)
         starts = np.searchsorted(kept, X.indptr) + np.arange(n_rows + 1)

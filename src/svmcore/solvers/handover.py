@@ -249,7 +249,6 @@ def _solve_net_first(batch: _Batch, start: Start) -> Solutions | None:
     if is_warm or not tube.closes_on_a_sample(operator, problem, settings.cache_size):
         return None
     merged = tube.net_problem(problem)
-    merged.tol[:] /= 2  # Then the gap holds for both groups together.
     return solve(operator, merged, Start.at(merged), settings)
 
 

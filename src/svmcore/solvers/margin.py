@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from svmcore._native import core
-from svmcore._threads import sleeping_threads
+from svmcore._threads import sleeping_threads, without_subnormals
 from svmcore._typing import Array
 from svmcore.kernels import KernelOperator
 from svmcore.solvers.dual import DualProblems, Outcome, Solutions, Start
@@ -130,7 +130,8 @@ def first_basis(
     # The nearer SMO is to the optimum, the more of its free variables are right.
     visible = math.sqrt(tol * max(found.gap[0], tol)) / np.abs(found.beta).max()
     least_pivot = max(visible, DAMPING * K.diagonal().max())
-    L, order, rank, _ = lapack.dpstrf(K, tol=least_pivot, lower=True, overwrite_a=True)
+    factorise = functools.partial(lapack.dpstrf, tol=least_pivot, lower=True, overwrite_a=True)
+    L, order, rank, _ = without_subnormals(factorise, K)
     if rank >= len(ranks) or not affordable[rank]:
         return None
     factor[:rank, :rank] = L[:rank, :rank]
@@ -194,8 +195,8 @@ def solve_near_margin(
         K = _damped_block(operator, points)
         state = group[part.owner], part.low, part.high, part.pull, new
         watching = functools.partial(watch, violations.max() / least)
-        members, shifts, cost, indefinite = core.pivot(
-            K, factor, len(basis), *state, least, budget, watching
+        members, shifts, cost, indefinite = without_subnormals(
+            core.pivot, K, factor, len(basis), *state, least, budget, watching
         )
         step = new - part.beta
         gain = inner(step, part.pull - blas.dsymv(0.5, K, step))

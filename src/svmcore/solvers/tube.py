@@ -40,7 +40,8 @@ def net_problem(problem: DualProblems, stride: int = 1) -> DualProblems:
     n_rows = int(problem.split[0])
     above, below = slice(0, n_rows, stride), slice(n_rows, None, stride)
     rows = problem.index[above], problem.target[above], problem.low[below], problem.high[above]
-    return DualProblems.of(*map(np.ascontiguousarray, rows), tol=problem.tol)
+    # With half of tol, the gap holds for both groups together.
+    return DualProblems.of(*map(np.ascontiguousarray, rows), tol=problem.tol / 2)
 
 
 def spent_share(problem: DualProblems, net: Array, stride: int = 1) -> float:
