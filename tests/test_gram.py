@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmcore._threads import combinations, in_parts, sleeping_threads
+from svmcore._threads import combinations, in_parts, row_major, sleeping_threads
 from svmcore.kernels import Kernel, KernelOperator
 from svmcore.solvers.gram import Gram
 
@@ -75,6 +75,17 @@ def test_products_leave_the_threads_their_subnormal_numbers():
     with threadpool_limits(2):
         assert_allclose(combinations(np.ones((300, 300)), tiny), 300 * tiny)
         assert all(in_parts(lambda _: tiny[0, 0] * tiny[0, 0] > 0, 2, 1e12))
+
+
+@pytest.mark.parametrize("shape", [(3, 50_000), (50_000, 3), (1501, 1003)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_column_major_data_is_copied_by_rows(shape, dtype):
+    X = np.random.default_rng(0).random(shape, dtype)
+    with threadpool_limits(3):
+        copied = row_major(np.asfortranarray(X))
+    assert copied.flags.c_contiguous
+    assert_array_equal(copied, X, strict=True)
+    assert row_major(X) is X
 
 
 def test_half_product_does_not_depend_on_the_threads():

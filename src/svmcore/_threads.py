@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -24,6 +25,7 @@ from svmcore._typing import Array, Matrix
 BYTE_COST = 4  # Operations of a large matrix product in the time that a byte takes from memory.
 _GATHER_COST = 300  # Fetching a row of a matrix from a place that is hard to foresee.
 _LEAST_PART_COST = 3e7  # Repays waking a thread, which takes some 50 µs.
+_TILE_ENTRIES, _TILE_WIDTH = 2**16, 128  # Such a tile is transposed within the L2 cache.
 
 Result = TypeVar("Result")
 
@@ -126,6 +128,24 @@ def without_subnormals(function: Callable[..., Result], *arguments: Any) -> Resu
 def products_in_parts(work: Callable[[slice], Result], count: int, cost: float) -> list[Result]:
     """Return `in_parts` of products, which may take subnormal numbers as zero."""
     return in_parts(functools.partial(without_subnormals, work), count, cost)
+
+
+def row_major(X: Matrix) -> Matrix:
+    """Return a large column-major array, as a DataFrame holds, by rows; anything else as it is."""
+    if not isinstance(X, np.ndarray) or X.size <= _TILE_ENTRIES or not np.isfortran(X):
+        return X
+    result, height = np.empty(X.shape, X.dtype), _TILE_ENTRIES // min(X.shape[1], _TILE_WIDTH)
+
+    def copy(part: slice) -> None:
+        source, target = X[part], result[part]
+        for i, j in itertools.product(
+            range(0, len(source), height), range(0, X.shape[1], _TILE_WIDTH)
+        ):
+            tile = slice(i, i + height), slice(j, j + _TILE_WIDTH)
+            target[tile] = source[tile]
+
+    in_parts(copy, len(X), 2 * BYTE_COST * X.nbytes)
+    return result
 
 
 def _product_cost(long: Array, n_others: int) -> float:

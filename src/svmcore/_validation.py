@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from svmcore._threads import BYTE_COST, in_parts
+from svmcore._threads import BYTE_COST, in_parts, row_major
 from svmcore._typing import Array, Input, Matrix
 
 FLOATS = (np.float64, np.float32)
@@ -132,6 +132,9 @@ def check_X(estimator: Any, X: Input, *, reset: bool = False, scan: bool = True)
     if _is_plain(values, scan):
         fitted = estimator.__dict__
         if reset:
+            # Training reads X by rows many times. A kernel matrix is read where it lies.
+            if getattr(estimator, "kernel", None) != "precomputed":
+                values = row_major(values)
             fitted["n_features_in_"] = values.shape[1]
             fitted.pop("feature_names_in_", None)
             if names is not None:

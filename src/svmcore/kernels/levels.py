@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from svmcore._native import core
+from svmcore._threads import row_major
 from svmcore._typing import Array, Matrix
 from svmcore.kernels.sources import SMALL_ENTRIES, Features, sample_rows
 
@@ -83,7 +84,7 @@ class Levels:
 
     def _points(self, X: Matrix, precision: int) -> core.Points:
         layout = self._centre, self._metric, self._binary
-        return core.points_from_bytes(X, *layout, self._step, precision)
+        return core.points_from_bytes(row_major(X), *layout, self._step, precision)
 
     def rows(self, X: Matrix) -> core.Points:
         """Return points that use bytes as these do, or else rows for `as_floats`."""

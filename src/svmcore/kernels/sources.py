@@ -15,6 +15,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from svmcore._native import core
+from svmcore._threads import row_major
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_matrix
 
@@ -152,7 +153,7 @@ class Features:
     def _points(self, X: Matrix) -> core.Points:
         if not self.compressed and not isinstance(X, np.ndarray):
             X = X.toarray()
-        return core.points_from_matrix(X, self.centre, self.metric, self.compressed)
+        return core.points_from_matrix(row_major(X), self.centre, self.metric, self.compressed)
 
     def rows(self, X: Matrix) -> core.Points:
         return self._points(X if self._used is None else self._narrowed(X))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import atomic_fit, public
 from svmcore._scores import AccuracyMixin, R2Mixin
+from svmcore._threads import row_major
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import check_labels, check_real_y, check_X
 from svmcore.methods._local import BANDWIDTH, LocalEstimator
@@ -43,7 +44,7 @@ class _KernelNeighbors(LocalEstimator):
 
     def _votes(self, X: Input) -> Array:
         check_is_fitted(self, "bandwidth_")
-        X = check_X(self, X)
+        X = row_major(check_X(self, X))
         with explaining_overflow():
             return self._voters().votes(X, self.n_neighbors, gamma_of(self.bandwidth_))
 
