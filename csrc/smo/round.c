@@ -8,6 +8,8 @@
 static const double DEPTH = 0.15, WHOLE_DEPTH = 0.01, LAST_DEPTH = 0.7, STEPS_PER_MEMBER = 1.5;
 /* Little of what a neighbourhood gains is undone, so it goes further. */
 static const double NEIGHBOURHOOD_DEPTH = 0.1, STEPS_PER_NEIGHBOUR = 4;
+/* It counts as at least so many steps, so that a limit on steps is one on time too. */
+enum { NEIGHBOURHOOD_TOLL = 200 };
 /* Cycles of one SMO step: a fixed part, and a part for each member. */
 static const double STEP_CYCLES = 130, STEP_CYCLES_PER_MEMBER = 0.7;
 /* Cycles that surveying and choosing spend on each active variable. */
@@ -160,8 +162,8 @@ bool svm_round(svm_solver *s, const svm_survey *survey, double goal, int64_t max
     }
     int64_t steps = SVM_PICK(svm_solve_subproblem, s->precision)(&subproblem);
     for (int g = 0; g < s->n_groups; g++) s->level[g] = subproblem.level[g];
-    /* A neighbourhood counts for what it costs, so that a limit on steps is one on time too. */
-    s->steps += working->is_neighbourhood ? svm_max(steps, svm_min(size, max_steps)) : steps;
+    int64_t least_steps = working->is_neighbourhood ? svm_min(NEIGHBOURHOOD_TOLL, max_steps) : 0;
+    s->steps += svm_max(steps, least_steps);
     s->cycles +=
         (double)steps * (STEP_CYCLES + STEP_CYCLES_PER_MEMBER * size) + SCAN_CYCLES * n_active;
     return record_moves(s) &&

@@ -35,7 +35,7 @@ from svmcore.solvers.newton_system import LARGEST_ORDER
 from svmcore.solvers.smo import Settings, smo
 
 # SMO's steps for each variable: on an easy problem, on a hard one, and before it is given up.
-_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 35, 2000
+_EASY_STEPS, _HARD_STEPS, _MOST_STEPS = 5, 50, 2000
 # However few the variables, SMO may take this many steps: some seconds.
 _LEAST_LIMIT = 20_000_000
 # After the other solvers only rounding errors are left, which SMO removes soon or never.
