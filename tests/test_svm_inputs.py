@@ -214,6 +214,18 @@ def test_wide_sparse_data_stays_sparse(kernel):
     assert_allclose(values, expected.decision_function(queries), atol=1e-4)
 
 
+@pytest.mark.parametrize("n_queries", [5, 1000])
+def test_queries_may_have_features_that_no_training_row_has(n_queries):
+    X, y = make_sparse_data(SVC, 200, 100_000, 30)
+    queries = (
+        make_sparse_data(SVC, n_queries, 100_000, 30, seed=1)[0] + X[np.arange(n_queries) % 200]
+    )
+    model, expected = (M(gamma=0.05, tol=1e-8).fit(X, y) for M in (SVC, sklearn.svm.SVC))
+    assert_allclose(
+        model.decision_function(queries), expected.decision_function(queries), atol=1e-5
+    )
+
+
 @each_estimator
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_one_hot_data_gives_the_dense_model(Model, kernel):

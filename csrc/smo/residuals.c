@@ -18,6 +18,9 @@ static const double DEAR_CYCLES = 4;
 static const double TELLING_SHARE = 0.1, COMPLETING_SHARE = 0.8;
 /* This share of columns tells as much if they have settled no more variables than their own. */
 static const double EARLY_SHARE = 0.015;
+/* The error of a sum in the order of the classes, in roundoffs of its terms' total size times the
+ * root of their number. Only each tile's sum meets the large partial sums. */
+static const double SORTED_ROUNDOFFS = 0.06;
 
 static double entry_cycles(const svm_solver *s, svm_precision precision)
 {
@@ -186,7 +189,7 @@ static void shuffle_if_large(svm_solver *s, int32_t n_columns)
         total += fabs(s->weights[k]) * s->magnitude[s->columns[k]];
         largest = svm_larger(s->magnitude[s->columns[k]], largest);
     }
-    double error = DBL_EPSILON * total * largest * sqrt(n_columns);
+    double error = DBL_EPSILON * total * largest * sqrt(n_columns) * SORTED_ROUNDOFFS;
     if (error <= SVM_NEGLIGIBLE_SHARE * svm_tolerance(s)) return;
     for (int32_t k = 1; k < n_columns; k++) {
         int32_t other = (int32_t)(svm_mix(k) % (k + 1)), column = s->columns[other];

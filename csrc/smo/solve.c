@@ -130,8 +130,8 @@ static bool converge(svm_solver *s, svm_solution *solution)
         if (!descend(s, until) || !svm_certify(s, svm_tolerance(s), &widest_gap)) return false;
         double gap = solution->gap = svm_survey_admitted(s).gap;
         solution->outcome = widest_gap + svm_resolution(s) <= svm_tolerance(s) ? SVM_OPTIMAL
-                            : s->steps >= until.max_steps           ? SVM_STEP_LIMIT
-                                                                    : SVM_STALLED;
+                            : s->steps >= until.max_steps ? SVM_STEP_LIMIT
+                                                          : SVM_STALLED;
         if (solution->outcome != SVM_STALLED) return true;
         until.share_of_tol *= AIM;
         bool hopeful = gap < LEAST_PROGRESS * last_gap || gap < 2 * svm_tolerance(s);
