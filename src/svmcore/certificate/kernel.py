@@ -96,9 +96,8 @@ def _expansion(model: Any, X: Input, rows: Array, beta: Array) -> tuple[Array, A
         outputs = np.concatenate([block(part) @ w for part in parts])
         return outputs, origin, float(w @ w)
     outputs, size = _product(model, X, parts, support, coefficients, np.float64)
-    if (
-        np.finfo(np.float64).eps * size > model.tol / 2
-    ):  # The real errors are some 20 times smaller.
+    # The real errors are some 20 times smaller than this estimate.
+    if np.finfo(np.float64).eps * size > model.tol / 2:
         outputs, _ = _product(model, X, parts, support, coefficients, np.longdouble)
     return outputs, None, float(beta @ outputs)
 

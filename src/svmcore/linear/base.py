@@ -24,7 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmcore._base import Estimator
 from svmcore._progress import Report, progress_bar, renumbered
-from svmcore._threads import sparse_product
+from svmcore._threads import row_major, sparse_product
 from svmcore._typing import Array, Input, Matrix
 from svmcore._validation import all_finite, check_X
 from svmcore.linear.intercept import (
@@ -67,17 +67,12 @@ def _shows_in_outputs(X: Input, coef: Matrix) -> bool:
 
 
 def _column_major(A: Array, design: Design) -> Array:
-    """Return the weights with a column for each input, copied in blocks that stay in the cache."""
+    """Return the weights with a column for each input, in column-major order."""
     if design.n_inputs > design.n_features:
         result = np.zeros((len(A), design.n_inputs), order="F")
         result.T[design.inputs] = A.T
         return result
-    if len(A) == 1 or A.size <= BLOCK_ENTRIES:
-        return np.asfortranarray(A)
-    result, step = np.empty_like(A, order="F"), max(BLOCK_ENTRIES // 8 // len(A), 1)
-    for start in range(0, A.shape[1], step):
-        result[:, start : start + step] = A[:, start : start + step]
-    return result
+    return np.asfortranarray(row_major(A.T).T)
 
 
 def _follows_from_residuals(
